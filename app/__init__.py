@@ -1,0 +1,1 @@
+"""Earmark classifies environmental sound."""

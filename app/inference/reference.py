@@ -1,0 +1,38 @@
+"""Scoring with the plain PyTorch network, frame by frame: the measure of every faster way."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from app.arrays import Tensors
+from app.bundle import PROBE_LOGITS, Bundle
+from app.inference.probe import probe
+from app.inference.scoring import Runner, Scores, Span
+from app.manifest import Manifest
+from app.networks.modules import PlainNetwork
+from app.networks.network import Network
+
+
+class ReferenceRunner(Runner):
+    device = "cpu"
+    lanes = 1
+
+    def __init__(self, network: Network, tensors: Tensors) -> None:
+        self.batch_samples = 16 * network.frame_samples
+        self._frame_samples = network.frame_samples
+        self._layers = PlainNetwork(network, tensors).eval().layers
+
+    @torch.inference_mode()
+    def score(self, spans: Sequence[Span]) -> Scores:
+        size = self._frame_samples
+        frames = np.stack([span.samples[at : at + size] for span in spans for at in span.starts])
+        embeddings = self._layers[:-1](torch.from_numpy(frames)[:, None, None, :])
+        logits = self._layers[-1](embeddings)
+        return Scores(logits.flatten(1).numpy(), embeddings.flatten(1).numpy())
+
+
+def seal(manifest: Manifest, tensors: Tensors, report: str | None = None) -> Bundle:
+    """Make a bundle, recording the plain network's answers for runners to be checked against."""
+    logits = ReferenceRunner(manifest.network, tensors).score([probe(manifest)]).logits
+    return Bundle(manifest, {**tensors, PROBE_LOGITS: logits}, report)

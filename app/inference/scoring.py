@@ -1,0 +1,51 @@
+"""What the pipeline asks of a network, and what it gets back."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import NamedTuple, Protocol
+
+from app.arrays import Floats, Indices
+
+
+class Span(NamedTuple):
+    """Contiguous audio at the network's rate, and where in it each frame to score starts.
+
+    Frames are not cut out, because overlapping ones share most of their work. They share the most
+    when the first starts at 0 and the rest at multiples of the hop.
+    """
+
+    samples: Floats
+    starts: Indices  # ascending, and not empty
+
+
+class Scores(NamedTuple):
+    """One row per frame, in the order of the spans and their starts."""
+
+    logits: Floats
+    embeddings: Floats
+
+
+class Pending(Protocol):
+    def done(self) -> bool: ...
+    def result(self) -> Scores: ...
+
+
+class Scorer(Protocol):
+    def submit(self, spans: Sequence[Span]) -> Pending: ...
+
+
+class Runner:
+    """Runs one version's network on one device. Any thread may call it."""
+
+    device: str
+    batch_samples: int  # how much audio one call of `score` should get at most
+    lanes: int  # how many calls at once keep the device busy
+
+    def score(self, spans: Sequence[Span]) -> Scores:
+        raise NotImplementedError
+
+    def submit(self, spans: Sequence[Span]) -> Pending:
+        """A runner is also the simplest scorer: it works in the caller's thread."""
+        future = Future[Scores]()
+        future.set_result(self.score(spans))
+        return future

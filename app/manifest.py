@@ -1,0 +1,46 @@
+"""Everything but the weights that a version needs to turn audio into the same answers anywhere."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from app.networks.layers import Frozen
+from app.networks.network import Network
+
+Aggregate = Literal["mean", "vote", "max"]
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+MAX_OVERLAP = 0.9
+
+
+class Manifest(Frozen):
+    format: Literal[1] = 1
+    network: Network
+    labels: tuple[Label, ...]
+
+    overlap: float = Field(0.5, ge=0, le=MAX_OVERLAP)
+    padding: Literal["zeros", "repeat"] = "zeros"  # fills a recording shorter than one frame
+    silence_dbfs: float = Field(-80, ge=-200, le=-20)
+
+    activation: Literal["softmax", "sigmoid"] = "softmax"
+    temperature: float = Field(1, ge=1e-3, le=1e3)
+    aggregate: Aggregate = "mean"
+    thresholds: tuple[Probability, ...] | None = None  # per label: where an event starts
+
+    metrics: dict[str, JsonValue] = {}
+    provenance: dict[str, JsonValue] = {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(set(self.labels)) != len(self.labels):
+            raise ValueError("labels must differ from each other")
+        if len(self.labels) != self.network.classes:
+            raise ValueError(f"{len(self.labels)} labels for {self.network.classes} outputs")
+        if self.thresholds is not None and len(self.thresholds) != len(self.labels):
+            raise ValueError(f"{len(self.thresholds)} thresholds for {len(self.labels)} labels")
+        return self
+
+    def hop_samples(self, overlap: float | None = None) -> int:
+        share = 1 - (self.overlap if overlap is None else overlap)
+        return round(self.network.frame_samples * share)

@@ -1,0 +1,1 @@
+"""Networks as tables of layers. Only `modules` imports PyTorch."""

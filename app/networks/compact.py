@@ -1,0 +1,39 @@
+"""Earmark's default: a small 2-D network on log-mel bands.
+
+Nothing pads in time, and the strides multiply to a divisor of the hop, so overlapping frames share
+every convolution.
+"""
+
+from app.networks.layers import (
+    BatchNorm,
+    Conv,
+    Dropout,
+    GlobalPool,
+    Layer,
+    LogMel,
+    MaxPool,
+    MeanOverBands,
+    ReLU,
+)
+
+SAMPLE_RATE = 16_000
+FRAME_SAMPLES = 32_000
+
+
+def _stage(channels: int, pool: tuple[int, int] | None = None) -> list[Layer]:
+    conv = Conv(channels=channels, kernel=(3, 3), padding=(1, 1, 0, 0), bias=False)
+    return [conv, BatchNorm(), ReLU(), *([MaxPool(size=pool)] if pool else [])]
+
+
+LAYERS: list[Layer] = [
+    LogMel(bands=64, step_samples=512, fft_samples=512, hop_samples=250),
+    BatchNorm(),
+    *_stage(32, (2, 2)),
+    *_stage(48, (2, 2)),
+    *_stage(96, (2, 2)),
+    *_stage(128, (2, 1)),
+    *_stage(192),
+    MeanOverBands(),
+    GlobalPool(with_max=True),
+    Dropout(rate=0.2),
+]

@@ -1,0 +1,1 @@
+"""What stands between requests and the runners. All the threads live here."""

@@ -1,0 +1,1 @@
+"""The job that trains, evaluates and publishes model versions."""
