@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from app.networks.layers import Frozen
+from app.networks.layers import Frozen, TensorShapes
 from app.networks.network import Network
 
 Aggregate = Literal["mean", "vote", "max"]
@@ -40,6 +40,11 @@ class Manifest(Frozen):
         if self.thresholds is not None and len(self.thresholds) != len(self.labels):
             raise ValueError(f"{len(self.thresholds)} thresholds for {len(self.labels)} labels")
         return self
+
+    @property
+    def tensors(self) -> TensorShapes:
+        """The tensors that a bundle with this manifest holds, beside the probe's logits."""
+        return self.network.tensors
 
     def hop_samples(self, overlap: float | None = None) -> int:
         share = 1 - (self.overlap if overlap is None else overlap)
