@@ -1,0 +1,28 @@
+"""Does a runner give the answers that the plain PyTorch network gave?"""
+
+import numpy as np
+
+from app.bundle import PROBE_LOGITS, Bundle
+from app.errors import InvalidBundle
+from app.inference.probe import probe
+from app.inference.scoring import Runner
+
+# A probability moves by at most half of the largest error in its logits.
+CPU_TOLERANCE = 2e-4
+GPU_TOLERANCE = 2e-2
+_ROUNDING = 1e-5  # float32's own share of a large logit
+
+
+def check_parity(runner: Runner, bundle: Bundle, tolerance: float) -> None:
+    expected = bundle.tensors.get(PROBE_LOGITS)
+    logits = runner.score([probe(bundle.manifest)]).logits
+    if not np.isfinite(logits).all():
+        raise InvalidBundle("The network's output is not finite. Its training may have diverged.")
+    if expected is None or expected.shape != logits.shape:
+        raise InvalidBundle(f"The bundle's {PROBE_LOGITS} is missing or of the wrong shape.")
+    error = np.abs(logits - expected).max()
+    if not error <= tolerance * bundle.manifest.temperature + _ROUNDING * np.abs(expected).max():
+        raise InvalidBundle(
+            f"On {runner.device}, the network's logits are {error:.2g} away from those recorded "
+            "when the bundle was made. Its layers or weights have been changed since."
+        )
