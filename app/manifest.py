@@ -12,6 +12,7 @@ Label = Annotated[str, Field(min_length=1, max_length=200)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 MAX_OVERLAP = 0.9
+DEFAULT_THRESHOLD = 0.5
 
 
 class Manifest(Frozen):
@@ -25,7 +26,10 @@ class Manifest(Frozen):
 
     activation: Literal["softmax", "sigmoid"] = "softmax"
     temperature: float = Field(1, ge=1e-3, le=1e3)
-    aggregate: Aggregate = "mean"
+    # Where sounds overlap, a mean would drown one short event in an hour of quiet.
+    aggregate: Aggregate = Field(
+        default_factory=lambda fields: "max" if fields.get("activation") == "sigmoid" else "mean"
+    )
     thresholds: tuple[Probability, ...] | None = None  # per label: where an event starts
 
     metrics: dict[str, JsonValue] = {}
@@ -45,6 +49,10 @@ class Manifest(Frozen):
     def tensors(self) -> TensorShapes:
         """The tensors that a bundle with this manifest holds, beside the probe's logits."""
         return self.network.tensors
+
+    @property
+    def event_thresholds(self) -> tuple[float, ...]:
+        return self.thresholds or (DEFAULT_THRESHOLD,) * len(self.labels)
 
     def hop_samples(self, overlap: float | None = None) -> int:
         share = 1 - (self.overlap if overlap is None else overlap)

@@ -1,0 +1,32 @@
+"""Classifying one file: the decoder in front of the pipeline."""
+
+from collections.abc import Generator
+from typing import BinaryIO
+
+from app.audio.decode import Recording
+from app.audio.limits import AudioLimits
+from app.bundle import Bundle
+from app.inference.options import Options
+from app.inference.pipeline import Pipeline
+from app.inference.results import ModelId, Summary, Update
+from app.inference.scoring import Scorer
+
+
+def classify(
+    file: BinaryIO,
+    model: ModelId,
+    bundle: Bundle,
+    scorer: Scorer,
+    options: Options,
+    limits: AudioLimits,
+    *,
+    ahead: int = 0,
+) -> Generator[Update | Summary, None, None]:
+    """An update for every block, even an empty one, so that a caller can stop soon."""
+    with Recording(file, limits) as recording:
+        started_at = recording.info.started_at
+        pipeline = Pipeline(bundle, scorer, options, ahead=ahead, started_at=started_at)
+        for samples, sample_rate in recording:
+            yield pipeline.push(samples, sample_rate)
+        yield pipeline.finish()
+        yield pipeline.summary(model, recording.info)

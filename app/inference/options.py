@@ -1,0 +1,76 @@
+"""What a request may ask for. The fields are the query parameters and the CLI's options."""
+
+import re
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field, field_validator
+
+from app.manifest import MAX_OVERLAP, Aggregate
+from app.networks.layers import Frozen
+
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+
+
+def split_threshold(text: str) -> tuple[str, float]:
+    """`dog:0.3` gives its label and value; `0.3` has an empty label."""
+    *label, number = re.split(r"[:=](?=[^:=]*$)", text)
+    try:
+        if 0 <= (value := float(number)) <= 1:
+            return "".join(label), value
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is not a number from 0 to 1, or LABEL:NUMBER such as dog:0.3")
+
+
+class Options(Frozen):
+    aggregate: Aggregate | None = Field(
+        None, description="How frames make one result: mean, vote or max. Default: the model's."
+    )
+    overlap: float | None = Field(
+        None,
+        ge=0,
+        le=MAX_OVERLAP,
+        description="The share of a frame that the next one repeats. Default: the model's.",
+    )
+    top_k: int = Field(10, ge=0, description="Classes listed, most probable first; 0 lists all.")
+    frames: bool = Field(True, description="Whether the frames are listed.")
+    waveform: bool = Field(False, description="In ndjson, also send the peak of every 10 ms.")
+
+    threshold: tuple[str, ...] = Field(
+        (),
+        description="The probability at which an event starts: 0.3 for every class, or dog:0.3 "
+        "for one. Repeatable. Default: the model's.",
+    )
+    hysteresis: float = Field(
+        0.2,
+        ge=0,
+        lt=1,
+        description="An event lasts until it falls this share below its threshold.",
+    )
+    merge_gap: Seconds = Field(
+        0, description="Join a class's events up to this many seconds apart."
+    )
+    min_duration: Seconds = Field(0, description="Drop events shorter than this many seconds.")
+    label: tuple[str, ...] = Field((), description="Report events of this class only. Repeatable.")
+    start_time: AwareDatetime | None = Field(
+        None,
+        description="When the recording began, with its zone, such as 2026-05-01T05:30:00+02:00. "
+        "Events then carry clock times. Default: an AudioMoth header's.",
+    )
+
+    @field_validator("threshold")
+    @classmethod
+    def _check_thresholds(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
+        for text in texts:
+            split_threshold(text)
+        return texts
+
+    @field_validator("start_time", mode="before")
+    @classmethod
+    def _check_start_time(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        # A bare number would pass as seconds since 1970, though 20260501 means something else.
+        if not re.match(r"(19|2\d)\d\d-", value):
+            raise ValueError("give a date, time and zone, such as 2026-05-01T05:30:00+02:00")
+        return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", value)  # a URL's + is a space

@@ -1,0 +1,165 @@
+"""One recording's way from samples to results. It does no I/O and starts no thread."""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.arrays import Floats, Indices
+from app.audio.framing import Framer, Stretch, audible
+from app.audio.info import AudioInfo
+from app.audio.resample import Resampler
+from app.bundle import Bundle
+from app.inference.aggregation import Aggregator, probabilities
+from app.inference.events import EventFinder, event_thresholds
+from app.inference.options import Options
+from app.inference.results import Event, Frames, ModelId, Summary, Update
+from app.inference.scoring import Pending, Scorer, Span
+from app.inference.unknown import Judge
+from app.inference.waveform import Outline
+
+# Long enough for frames to share their work, and short enough for requests to take turns.
+SPAN_SECONDS = 16
+MIN_SPAN_FRAMES = 2
+
+_NO_TIMES, _NO_FLAGS = np.empty(0), np.empty(0, np.bool_)
+
+
+class _Submission(NamedTuple):
+    starts: Indices  # in the recording, of silent frames too
+    audible: NDArray[np.bool_]
+    scores: Pending | None  # None where every frame is silent
+
+
+class Pipeline:
+    """`push` each block, `finish`, then ask for the `summary`.
+
+    live: score each frame as soon as it is whole, rather than gather audio into spans.
+    ahead: submissions that may stay pending after `push`, so that one recording fills every lane.
+    started_at: the recorder's clock, which `options.start_time` overrides.
+    """
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        scorer: Scorer,
+        options: Options,
+        *,
+        live: bool = False,
+        ahead: int = 0,
+        started_at: datetime | None = None,
+    ) -> None:
+        manifest = self._manifest = bundle.manifest
+        self._scorer, self._top_k, self._ahead = scorer, options.top_k, ahead
+        self._started_at = options.start_time or started_at
+        rate = self._sample_rate = manifest.network.sample_rate
+        frame = self._frame_samples = manifest.network.frame_samples
+        hop = manifest.hop_samples(options.overlap)
+        span_frames = max(MIN_SPAN_FRAMES, (SPAN_SECONDS * rate - frame) // hop + 1)
+
+        self._resampler = Resampler(rate)
+        self._framer = Framer(frame, hop, manifest.padding, span_frames, eager=live)
+        self._outline = Outline(rate) if options.waveform else None
+        self._judge = Judge(bundle, hop)
+        self._aggregator = Aggregator(options.aggregate or manifest.aggregate, manifest)
+        self._finder = EventFinder(manifest.labels, event_thresholds(manifest, options), options)
+        self._pending = deque[_Submission]()
+        self._samples_by_rate = Counter[int]()
+
+    @property
+    def duration(self) -> float:
+        """Seconds pushed so far."""
+        return sum(samples / rate for rate, samples in self._samples_by_rate.items())
+
+    def push(self, samples: Floats, sample_rate: int) -> Update:
+        """Takes a mono block of any length, which must not be written to afterwards."""
+        self._samples_by_rate[sample_rate] += len(samples)
+        return self._advance(self._resampler.push(samples, sample_rate), last=False)
+
+    def finish(self) -> Update:
+        return self._advance(self._resampler.flush(), last=True)
+
+    def summary(self, model: ModelId, audio: AudioInfo) -> Summary:
+        if self._started_at:
+            audio = replace(audio, started_at=self._started_at)
+        if not self._aggregator.frames:
+            return Summary(model, audio, None, {})
+        values, ranking = self._aggregator.result()
+        listed = ranking[: self._top_k or None].tolist()
+        # The judge takes the first of equal values, so put the winner of a tie just ahead.
+        untied = values.copy()
+        untied[listed[0]] = np.nextafter(untied[listed[0]], np.float32(2))
+        chosen = self._judge.label(untied)
+        if chosen is not None and chosen not in listed:
+            listed.append(chosen)
+        labels = self._manifest.labels
+        named = dict(zip([labels[index] for index in listed], values[listed].tolist(), strict=True))
+        return Summary(model, audio, None if chosen is None else labels[chosen], named)
+
+    def _advance(self, samples: Floats, *, last: bool) -> Update:
+        parts: list[Frames] = []
+        for stretch in self._framer.push(samples):
+            self._submit([stretch])
+            parts += self._collect(self._ahead)
+        if last and self.duration:
+            self._submit(self._framer.finish())
+        parts += self._collect(0 if last else self._ahead)
+
+        events: list[Event] = []
+        if parts:
+            frames = Frames.join(parts)
+            events += self._finder.push(frames)
+        else:
+            none = np.empty((0, len(self._manifest.labels)), np.float32)
+            frames = Frames(_NO_TIMES, _NO_TIMES, none, _NO_FLAGS, _NO_FLAGS)
+        if last:
+            events += self._finder.finish()
+        waveform = self._outline.push(samples, last=last) if self._outline else None
+        return Update(frames, events, self._started_at, waveform)
+
+    def _submit(self, stretches: Sequence[Stretch]) -> None:
+        if not stretches:
+            return
+        floor = 10 ** (self._manifest.silence_dbfs / 20)
+        heard = [audible(stretch, self._frame_samples, floor) for stretch in stretches]
+        spans = []
+        for stretch, mask in zip(stretches, heard, strict=True):
+            if len(starts := stretch.starts[mask]):
+                first, end = starts[0], starts[-1] + self._frame_samples
+                spans.append(Span(stretch.samples[first:end], starts - first))
+        self._pending.append(
+            _Submission(
+                np.concatenate([stretch.offset + stretch.starts for stretch in stretches]),
+                np.concatenate(heard),
+                self._scorer.submit(spans) if spans else None,
+            )
+        )
+
+    def _collect(self, keep: int) -> list[Frames]:
+        """Waits until at most `keep` submissions are pending, and takes any others that are done."""
+        parts = []
+        while self._pending and (
+            len(self._pending) > keep
+            or (scores := self._pending[0].scores) is None
+            or scores.done()
+        ):
+            parts.append(self._frames(self._pending.popleft()))
+        return parts
+
+    def _frames(self, submission: _Submission) -> Frames:
+        starts, heard, pending = submission
+        table = np.zeros((len(starts), len(self._manifest.labels)), np.float32)
+        known = heard.copy()
+        if pending is not None:
+            scores = pending.result()
+            table[heard] = rows = probabilities(scores.logits, self._manifest)
+            known[heard] = self._judge.push(scores.embeddings, rows)
+            self._aggregator.push(rows)
+        ends = np.minimum((starts + self._frame_samples) / self._sample_rate, self.duration)
+        if starts[-1] + self._frame_samples >= self._framer.total_samples:
+            ends[-1] = self.duration  # resampling rounds the recording's length
+        return Frames(starts / self._sample_rate, ends, table, heard, known)
