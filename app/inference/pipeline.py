@@ -140,7 +140,7 @@ class Pipeline:
         )
 
     def _collect(self, keep: int) -> list[Frames]:
-        """Waits until at most `keep` submissions are pending, and takes any others that are done."""
+        """Waits until at most `keep` submissions are pending. Takes others that are done too."""
         parts = []
         while self._pending and (
             len(self._pending) > keep
