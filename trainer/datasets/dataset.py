@@ -1,0 +1,43 @@
+"""What every layout is read into. No audio has been opened yet."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Part = Literal["train", "validation", "test"]
+
+PARTS: dict[str, Part] = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
+}
+
+
+class Annotation(NamedTuple):
+    start_seconds: float
+    end_seconds: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One audio file. With neither labels nor annotations it is background."""
+
+    path: Path
+    labels: tuple[str, ...] = ()
+    annotations: tuple[Annotation, ...] | None = None  # given for a recording to cut into clips
+    source: str | None = None  # the recording it was cut from, where the dataset says
+    fold: int | None = None
+    part: Part | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    layout: str
+    entries: list[Entry]
+    skipped: dict[Path, str] = field(default_factory=dict)  # with the reason
+
+
+def is_background(label: str) -> bool:
+    return label.strip("_ ").casefold() in {"background", "background_noise"}

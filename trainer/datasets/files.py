@@ -1,0 +1,77 @@
+"""The files under a dataset's folder, and finding the one that a table means."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+TABLES = {".csv", ".tsv", ".txt"}
+# Content decides what is audio, so anything else is tried, and listed if it cannot be read.
+NEVER_AUDIO = re.compile(
+    r"(readme|licen[cs]e).*|.*\.(md|rst|html?|pdf|docx?|xlsx?|jsonl?|xml|ya?ml|toml|ini|db|log"
+    r"|png|jpe?g|gif|svg|zip|gz|tar|pyc?|ipynb|sh|np[yz]|parquet|asd|pkf|reapeaks|aup3?)",
+    re.IGNORECASE,
+)
+
+
+def fold_case(text: str) -> str:
+    """Windows ignores case, and macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+class Files:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        found = [path for path in _walk(root, set()) if not NEVER_AUDIO.fullmatch(path.name)]
+        self.tables = [path for path in found if path.suffix.lower() in TABLES]
+        self.audio = [path for path in found if path.suffix.lower() not in TABLES]
+
+    def folders(self, path: Path) -> tuple[str, ...]:
+        """The folders between the root and a file under it."""
+        return path.parts[len(self.root.parts) : -1]
+
+    def named(self, name: str) -> list[Path]:
+        """The audio files with this name, with or without its extension."""
+        return self._by_name.get(fold_case(name), [])
+
+    def find(self, written: str, beside: Path) -> list[Path]:
+        """The files that a path in a table may mean: as written, else those that end most alike.
+
+        Tables give bare names of files in subfolders, and paths from the machine they were made on.
+        """
+        path = beside / written.replace("\\", "/")
+        if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on too long a name)
+            return [Path(os.path.normpath(path))]
+        tail = [fold_case(part) for part in reversed(path.parent.parts)]
+
+        def likeness(other: Path) -> tuple[int, bool]:
+            other_tail = [fold_case(part) for part in reversed(other.parent.parts)]
+            return len(os.path.commonprefix([tail, other_tail])), other.is_relative_to(beside)
+
+        candidates = self.named(path.name)
+        best = max(map(likeness, candidates), default=None)
+        return [other for other in candidates if likeness(other) == best] or [path]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for path in self.audio:
+            for name in {path.name, path.stem}:
+                index[fold_case(name)].append(path)
+        return index
+
+
+def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
+    """Follows links, but not in circles."""
+    if (real := folder.resolve()) in above:
+        return
+    for item in sorted(os.scandir(folder), key=lambda item: item.name):
+        if item.name.startswith((".", "~$")) or item.name in {"__MACOSX", "@eaDir"}:
+            continue
+        if item.is_dir():
+            yield from _walk(folder / item.name, above | {real})
+        else:
+            yield folder / item.name

@@ -1,0 +1,86 @@
+"""Recognising a dataset by its layout."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from app.errors import InvalidDataset
+from trainer.datasets.annotations import annotated, read_annotations
+from trainer.datasets.dataset import Dataset, Entry, is_background
+from trainer.datasets.files import Files, fold_case
+from trainer.datasets.folders import read_folders
+from trainer.datasets.listing import listed, part_of, read_listing
+from trainer.datasets.table import Table
+
+WELL_KNOWN = {"metadata.csv", "meta.csv", "esc50.csv", "urbansound8k.csv"}
+
+
+def read_dataset(path: Path) -> Dataset:
+    """`path` is a folder, or the table that lists its files."""
+    path = path.expanduser().resolve()
+    if not path.exists():
+        raise InvalidDataset(f"{path} does not exist. Give a dataset's folder or its CSV file.")
+    root = path if path.is_dir() else path.parent
+    if path != root and root.name.casefold() in {"meta", "metadata", "annotations", "labels"}:
+        root = root.parent
+    files = Files(root)
+    named = [path] if path.is_file() else [t for t in files.tables if t.name.lower() in WELL_KNOWN]
+    dataset = _from_tables(named or files.tables, files)
+    if dataset is None and named:
+        raise InvalidDataset(
+            f"{named[0]} has no header that names a column of files and one of labels. "
+            "Start it with a line such as `file,label`."
+        )
+    dataset = dataset or read_folders(files)
+    if not dataset.entries:
+        raise InvalidDataset(
+            f"{path} holds no labelled audio. Put each class's files in a folder of its own, "
+            "or add a metadata.csv with the columns `file,label`, or add Raven or Audacity "
+            "annotations named after each recording."
+        )
+    return replace(dataset, entries=_tidy_labels(dataset.entries))
+
+
+def _from_tables(paths: list[Path], files: Files) -> Dataset | None:
+    if timed := [table for path in paths if (table := read_annotations(path))]:
+        return annotated(timed, files)
+    if listings := [table for path in paths if (table := read_listing(path))]:
+        _check_one_dataset(listings, files)
+        return listed(listings, files)
+    return None
+
+
+def _check_one_dataset(tables: list[Table], files: Files) -> None:
+    """Several tables belong together if each has a folder, or a part of the split, to itself."""
+    seen: dict[object, Path] = {}
+    for table in tables:
+        other = seen.setdefault((table.path.parent, part_of(table.path, files)), table.path)
+        if other != table.path:
+            raise InvalidDataset(
+                f"Both {other} and {table.path} list files and labels. "
+                "Give the one to use in place of the folder."
+            )
+
+
+def _tidy_labels(entries: list[Entry]) -> list[Entry]:
+    """Labels that differ only in case take their commonest spelling. Background is no label."""
+    counts = Counter(label for entry in entries for label in entry.labels)
+    counts.update(note.label for entry in entries for note in entry.annotations or ())
+    spellings: dict[str, str] = {}
+    tidy = {}
+    for label, _ in counts.most_common():
+        plain = unicodedata.normalize("NFC", " ".join(label.split()))
+        if not is_background(plain):
+            tidy[label] = spellings.setdefault(fold_case(plain), plain)
+    return [
+        replace(
+            entry,
+            labels=tuple(sorted({tidy[label] for label in entry.labels if label in tidy})),
+            annotations=entry.annotations
+            and tuple(
+                n._replace(label=tidy[n.label]) for n in entry.annotations if n.label in tidy
+            ),
+        )
+        for entry in entries
+    ]

@@ -1,0 +1,123 @@
+"""The one reader of label and annotation files, as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+
+from app.errors import InvalidDataset
+
+# What each column may be called, without case, spaces or punctuation. Earlier names win.
+COLUMNS = {
+    "file": "slicefilename filename file filepath path relativepath audiofilename audiofile "
+    "audiopath fname beginpath beginfile audio clip wav",
+    "label": "label labels classname class classes category categories scenelabel eventlabel "
+    "species commonname annotation tag tags sound scene target classid",
+    "source": "srcfile fsid identifier sourceid sourcefile sourcerecording source recordingid "
+    "recording group",
+    "fold": "fold kfold",
+    "part": "split subset set partition",
+    "start": "begintimes begintime starts starttimes starttime startseconds start begin onset",
+    "end": "endtimes endtime ends endseconds end stop offset",
+    "offset": "fileoffsets",
+}
+SEPARATORS = "\t,;|"
+HEADER_WITHIN_ROWS = 30
+
+Row = dict[str, str]
+Line = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    headings: Mapping[str, str]  # of the columns that were found, simplified
+    rows: Mapping[int, Row]  # by line number; a missing cell is empty
+
+    def error(self, line: int, problem: str) -> InvalidDataset:
+        return InvalidDataset(f"{self.path}, line {line}: {problem}")
+
+
+def read_table(
+    path: Path,
+    is_header: Callable[[set[str]], bool],
+    unheaded: Callable[[list[str]], Sequence[str] | None],
+) -> Table | None:
+    """The table in a file, or None if it holds no table of the kind wanted.
+
+    The header is the first row whose columns satisfy `is_header`, under any separator. Without one,
+    the table starts at the first row for which `unheaded` can name the columns.
+    """
+    text = _text(path)
+    openings = [
+        (line, separator, cells)
+        for separator in SEPARATORS
+        for line, cells in islice(_lines(path, text, separator), HEADER_WITHIN_ROWS)
+    ]
+    openings.sort(key=lambda opening: opening[0])
+    for line, separator, cells in openings:
+        headings = [_simplify(cell) for cell in cells]
+        if is_header({key for key, names in COLUMNS.items() if {*names.split()} & {*headings}}):
+            body = [
+                (number, row)
+                for number, row in _lines(path, text, separator)
+                if number > line and row != cells  # joined files repeat their header
+            ]
+            return _table(path, headings, body)
+    for line, separator, cells in openings:
+        if columns := unheaded(cells):
+            body = [item for item in _lines(path, text, separator) if item[0] >= line]
+            return _table(path, [COLUMNS[key].split()[1] if key else "" for key in columns], body)
+    return None
+
+
+def _text(path: Path) -> str:
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    match = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
+    if match is None:
+        raise InvalidDataset(f"{path} is not readable as text. Save it as UTF-8.")
+    return str(match).lstrip("\ufeff")
+
+
+def _lines(path: Path, text: str, separator: str) -> Iterator[Line]:
+    """Rows that are not empty, each with the line that it starts on."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InvalidDataset(f"{path}, line {line}: {error}. Look for an open quote.") from None
+
+
+def _simplify(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading).casefold()
+
+
+def _table(path: Path, headings: list[str], body: list[Line]) -> Table:
+    def filled(index: int) -> bool:
+        return any(_cell(cells, index) for _, cells in body)
+
+    chosen = {}
+    for key, names in COLUMNS.items():
+        present: Iterable[int] = (
+            headings.index(name) for name in names.split() if name in headings
+        )
+        if ranked := sorted(present, key=lambda index: not filled(index)):
+            chosen[key] = ranked[0]
+    rows = {
+        line: dict.fromkeys(COLUMNS, "") | {key: _cell(cells, at) for key, at in chosen.items()}
+        for line, cells in body
+    }
+    return Table(path, {key: headings[index] for key, index in chosen.items()}, rows)
+
+
+def _cell(cells: list[str], index: int) -> str:
+    return cells[index] if index < len(cells) else ""

@@ -1,0 +1,159 @@
+"""What a version's test showed. Stored in its manifest, and drawn in its report."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from app.arrays import Floats
+
+CALIBRATION_BINS = 10
+
+
+class Answers(NamedTuple):
+    """What the serving pipeline said of some clips, beside the truth. All are [clips, classes]."""
+
+    targets: NDArray[np.bool_]
+    probabilities: Floats
+    served: NDArray[np.bool_]  # the summary's label; for a multi-label model, its events' labels
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class ClassResult(BaseModel):
+    """Of the most probable class; for a multi-label model, of the events as served."""
+
+    label: str
+    clips: int
+    precision: float
+    recall: float
+    f1: float
+    average_precision: float | None  # None for a class with no test clips
+
+
+class Confusion(BaseModel):
+    true: str
+    predicted: str
+    clips: int
+
+
+class CalibrationBin(BaseModel):
+    confidence: float
+    accuracy: float
+    clips: int
+
+
+class Results(BaseModel):
+    """Background clips count only towards `background_refused` and multi-label precision."""
+
+    clips: int
+    multi_label: bool
+    accuracy: float  # the share of clips whose most probable class is right
+    labelled_share: float  # of clips that get a label as served, and not "none of these"
+    labelled_accuracy: float | None
+    background_clips: int
+    background_refused: float | None
+    macro_f1: float
+    mean_average_precision: float
+    calibration_error: float  # expected, of the most probable class
+    calibration: list[CalibrationBin]
+    classes: list[ClassResult]
+    confusion: list[Confusion]  # the cells that are not zero; empty for a multi-label model
+
+
+class Fold(BaseModel):
+    name: str
+    accuracy: float
+    train_clips: int
+    validation_clips: int
+    test_clips: int
+    leaked_sources: int  # that the dataset's own split puts on both sides
+
+
+class Metrics(Results):
+    """Under cross-validation `accuracy` is the mean of the folds', and the rest is pooled."""
+
+    protocol: str  # own split, fold, held-out sources, or cross-validation
+    description: str  # the same in a sentence, with whether the published weights were tested
+    evaluation_fingerprint: str  # equal for versions that were tested on the same data
+    folds: list[Fold]
+    curves: list[dict[str, float | None]]  # the epochs of the first tested fit
+    warnings: list[str]
+
+
+def measure(answers: Answers, labels: Sequence[str], *, multi_label: bool) -> Results:
+    """At least one clip must have a label."""
+    targets, probabilities, served = answers
+    known = targets.any(1)
+    top = np.eye(len(labels), dtype=bool)[probabilities.argmax(1)] & (probabilities > 0)
+    right = (top & targets).any(1)
+    labelled = served.any(1)
+    served_right = right if multi_label else (served & targets).any(1)
+    counted = np.ones_like(known) if multi_label else known
+    chosen = served if multi_label else top
+    classes = [
+        _class_result(label, targets[counted, at], chosen[counted, at], probabilities[counted, at])
+        for at, label in enumerate(labels)
+    ]
+    bins = _calibration(probabilities[known].max(1), right[known])
+    return Results(
+        clips=known.sum(),
+        multi_label=multi_label,
+        accuracy=right[known].mean(),
+        labelled_share=labelled[known].mean(),
+        labelled_accuracy=_share(served_right[known & labelled]),
+        background_clips=(~known).sum(),
+        background_refused=_share(~labelled[~known]),
+        macro_f1=np.mean([result.f1 for result in classes if result.clips]),
+        mean_average_precision=np.mean([c.average_precision or 0 for c in classes if c.clips]),
+        calibration_error=sum(abs(b.confidence - b.accuracy) * b.clips for b in bins) / known.sum(),
+        calibration=bins,
+        classes=classes,
+        confusion=[] if multi_label else _confusion(targets, top, labels),
+    )
+
+
+def _share(flags: NDArray[np.bool_]) -> float | None:
+    return float(flags.mean()) if len(flags) else None
+
+
+def _class_result(
+    label: str, true: NDArray[np.bool_], chosen: NDArray[np.bool_], scores: Floats
+) -> ClassResult:
+    # At each true clip: the precision of everything scored at least as high.
+    positives = np.sort(-scores[true])
+    precisions = np.searchsorted(positives, positives, "right") / np.searchsorted(
+        np.sort(-scores), positives, "right"
+    )
+    return ClassResult(
+        label=label,
+        clips=true.sum(),
+        precision=_share(true[chosen]) or 0,
+        recall=_share(chosen[true]) or 0,
+        f1=2 * (true & chosen).sum() / max(true.sum() + chosen.sum(), 1),
+        average_precision=precisions.mean() if true.any() else None,
+    )
+
+
+def _calibration(confidence: Floats, right: NDArray[np.bool_]) -> list[CalibrationBin]:
+    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    return [
+        CalibrationBin(
+            confidence=confidence[inside].mean(), accuracy=right[inside].mean(), clips=inside.sum()
+        )
+        for inside in (bins == number for number in np.unique(bins))
+    ]
+
+
+def _confusion(
+    targets: NDArray[np.bool_], top: NDArray[np.bool_], labels: Sequence[str]
+) -> list[Confusion]:
+    counts = targets.T.astype(np.float32) @ top.astype(np.float32)
+    return [
+        Confusion(true=labels[true], predicted=labels[predicted], clips=counts[true, predicted])
+        for true, predicted in np.argwhere(counts)
+    ]

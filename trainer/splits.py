@@ -1,0 +1,165 @@
+"""Deciding what is fitted, what selects and calibrates, and what is tested.
+
+A source stays on one side. Splits follow from the audio alone, not from the seed or the files'
+names, so that versions trained on the same data are tested on the same clips.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from app.arrays import Indices
+from app.errors import InvalidDataset
+from trainer.cache import NO_FOLD, Clips
+
+Protocol = Literal["own split", "fold", "held-out sources", "cross-validation"]
+
+TEST_SHARE = 0.2
+VALIDATION_SHARE = 0.15
+FOLDS = 5
+ENOUGH_SOURCES = 12  # in the median class, to spare some for testing
+ENOUGH_TO_VALIDATE = 8
+
+NONE: Indices = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    name: str
+    train: Indices
+    validation: Indices
+    test: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`final` gives the published weights. A split with no validation data is calibrated on what
+    the other `folds` made of their test clips."""
+
+    protocol: Protocol
+    folds: list[Split]
+    final: Split
+
+    @property
+    def tested(self) -> list[Split]:
+        return [self.final] if len(self.final.test) else self.folds
+
+
+def plan(
+    clips: Clips,
+    *,
+    test_fold: int | None = None,
+    cross_validate: bool = False,
+    validation_share: float = VALIDATION_SHARE,
+) -> Plan:
+    everything = np.arange(len(clips))
+    own_folds = [int(fold) for fold in np.unique(clips.folds) if fold != NO_FOLD]
+    own_test = everything[clips.parts == "test"]
+
+    def tested_on(name: str, test: Indices, pool: Indices = everything) -> Split:
+        # A copy of a test clip is that clip, whichever side the dataset puts it on.
+        rest = pool[~np.isin(clips.digests[pool], clips.digests[test])]
+        if not clips.targets[rest].any():
+            raise InvalidDataset(f"Testing on {name} leaves nothing to train on. Add recordings.")
+        validation = _validation(clips, rest, validation_share)
+        train = rest[~np.isin(clips.digests[rest], clips.digests[validation])]
+        return Split(name, train, validation, test)
+
+    def folded(pool: Indices) -> list[Split]:
+        tests = _folds(clips, pool)
+        return [tested_on(f"fold {number}", test, pool) for number, test in enumerate(tests, 1)]
+
+    def single(protocol: Protocol, name: str, test: Indices) -> Plan:
+        final = tested_on(name, test)
+        return Plan(protocol, [] if len(final.validation) else folded(final.train), final)
+
+    if test_fold is not None:
+        return single("fold", f"fold {test_fold}", in_fold(clips, test_fold))
+    if not cross_validate and len(own_test):
+        return single("own split", "the test split", own_test)
+    if not cross_validate and _typical_sources(clips, everything) >= ENOUGH_SOURCES:
+        if len(own_folds) > 1:
+            return single("fold", f"fold {own_folds[-1]}", in_fold(clips, own_folds[-1]))
+        free = everything[clips.parts != "validation"]
+        _, test = _deal(clips, free, [1 - TEST_SHARE, TEST_SHARE])
+        return single("held-out sources", "held-out sources", test)
+
+    if cross_validate and len(own_folds) > 1:
+        folds = [tested_on(f"fold {fold}", in_fold(clips, fold)) for fold in own_folds]
+    elif not (folds := folded(everything)):
+        raise InvalidDataset(
+            "No class has clips from two different recordings, so nothing can be tested. "
+            "Add recordings; if a table has a `source` column, it must name each clip's recording."
+        )
+    return Plan("cross-validation", folds, Split("all the data", everything, NONE, NONE))
+
+
+def in_fold(clips: Clips, fold: int) -> Indices:
+    folds = [str(number) for number in np.unique(clips.folds) if number != NO_FOLD]
+    if str(fold) not in folds:
+        fix = f"Use {', '.join(folds)}." if folds else "It has no folds: leave the option out."
+        raise InvalidDataset(f"The dataset has no fold {fold}. {fix}")
+    return np.flatnonzero(clips.folds == fold)
+
+
+def shuffled(clips: Clips, seed: int = 0) -> Clips:
+    """A control that shows what leakage adds: folds of the same sizes, blind to sources."""
+    order = np.random.default_rng(seed).permutation(len(clips))
+    return replace(clips, folds=clips.folds[order], parts=clips.parts[order], sources=order)
+
+
+def leaked_sources(clips: Clips, split: Split) -> int:
+    """How many tested sources the dataset's own split also puts on the training side."""
+    seen = clips.sources[np.concatenate([split.train, split.validation])]
+    return len(np.intersect1d(seen, clips.sources[split.test]))
+
+
+def sources_per_class(clips: Clips, pool: Indices) -> Indices:
+    sources = clips.sources[pool]
+    return np.array([len(np.unique(sources[column > 0])) for column in clips.targets[pool].T])
+
+
+def _typical_sources(clips: Clips, pool: Indices) -> float:
+    return float(np.median(sources_per_class(clips, pool)))
+
+
+def _validation(clips: Clips, pool: Indices, share: float) -> Indices:
+    own = pool[clips.parts[pool] == "validation"]
+    if 0 < len(own) < len(pool):
+        return own
+    if not share or _typical_sources(clips, pool) < ENOUGH_TO_VALIDATE:
+        return NONE
+    return _deal(clips, pool, [1 - share, share])[1]
+
+
+def _folds(clips: Clips, pool: Indices) -> list[Indices]:
+    """A class's only source is never held out, or the class could not be learned. Recordings with
+    many classes are: too few might be left to test."""
+    if not clips.multi_label:
+        lonely = clips.targets[pool][:, sources_per_class(clips, pool) == 1].any(1)
+        pool = pool[~np.isin(clips.sources[pool], clips.sources[pool[lonely]])]
+    if not len(pool) or sources_per_class(clips, pool).max() < 2:
+        return []
+    return [fold for fold in _deal(clips, pool, [1.0] * FOLDS) if len(fold)]
+
+
+def _deal(clips: Clips, pool: Indices, shares: Sequence[float]) -> list[Indices]:
+    """Deal out whole sources so that each hand gets its share of each class, rarest first."""
+    targets = clips.targets[pool]
+    _, source_of = np.unique(clips.sources[pool], return_inverse=True)
+    counts = np.zeros((source_of.max() + 1, targets.shape[1] + 1), np.float32)
+    np.add.at(counts, source_of, np.column_stack([targets, ~targets.any(1)]))
+    rarity = np.where(counts > 0, (counts > 0).sum(0), len(pool) + 1)
+    rarest = rarity.argmin(1)
+
+    held = np.zeros((len(shares), counts.shape[1]))
+    weights = np.array(shares)
+    hand_of = np.zeros(len(counts), np.int64)
+    for source in np.lexsort((rarest, rarity.min(1))):
+        label = rarest[source]
+        fullness = (held[:, label] + counts[source, label] / 2) / weights
+        hand_of[source] = np.lexsort((held.sum(1) / weights, fullness))[0]
+        held[hand_of[source]] += counts[source]
+    return [pool[hand_of[source_of] == hand] for hand in range(len(shares))]
