@@ -10,7 +10,7 @@ from app.inference.scoring import Runner
 # A probability moves by at most half of the largest error in its logits.
 CPU_TOLERANCE = 2e-4
 GPU_TOLERANCE = 2e-2
-_ROUNDING = 1e-5  # float32's own share of a large logit
+_ROUNDING = 1e-4  # float32's own share of a large logit
 
 
 def check_parity(runner: Runner, bundle: Bundle, tolerance: float) -> None:

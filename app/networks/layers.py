@@ -143,6 +143,7 @@ class BatchNorm(BaseLayer):
 
 class ReLU(BaseLayer):
     kind: Literal["relu"] = "relu"
+    ceiling: float | None = Field(None, gt=0)
 
 
 class Sqrt(BaseLayer):

@@ -116,7 +116,7 @@ def module(layer: Layer, shape: Shape, sample_rate: int) -> nn.Module:
         case table.BatchNorm():
             return nn.BatchNorm2d(shape.channels, eps=layer.epsilon)
         case table.ReLU():
-            return nn.ReLU()
+            return nn.Hardtanh(0, layer.ceiling) if layer.ceiling else nn.ReLU()
         case table.Sqrt():
             # The floor keeps the gradient finite at zero.
             return Apply(lambda x: x.float().clamp(min=table.SQRT_FLOOR).sqrt())
@@ -144,6 +144,11 @@ def sequential(layers: Sequence[Layer], shape: Shape, sample_rate: int) -> nn.Se
     )
 
 
+def assign(target: nn.Module, tensors: Tensors) -> None:
+    stored = {name: torch.tensor(tensor) for name, tensor in tensors.items()}
+    target.load_state_dict(target.state_dict() | stored)
+
+
 class PlainNetwork(nn.Module):
     """Frames (batch, samples) in, logits (batch, classes) out."""
 
@@ -152,8 +157,7 @@ class PlainNetwork(nn.Module):
         self.network = network
         self.layers = sequential(network.layers, network.input, network.sample_rate)
         if tensors is not None:
-            stored = {name: torch.tensor(tensors[name]) for name in network.tensors}
-            self.load_state_dict(self.state_dict() | stored)
+            assign(self, {name: tensors[name] for name in network.tensors})
 
     def forward(self, frames: Tensor) -> Tensor:
         logits: Tensor = self.layers(frames[:, None, None, :])

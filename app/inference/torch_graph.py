@@ -1,0 +1,111 @@
+"""A network as the PyTorch module that suits a GPU: trunk shared, channels last."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from app.arrays import Floats
+from app.inference.folding import Step
+from app.inference.trunk import Trunk
+from app.networks import modules
+from app.networks.layers import Conv, MaxPool, Shape, output_shape
+from app.networks.network import Network
+
+
+class SharedNetwork(nn.Module):
+    """From one long signal, and the trunk steps where frames begin, to logits and embeddings."""
+
+    def __init__(self, network: Network, steps: Sequence[Step], trunk: Trunk, half: bool) -> None:
+        super().__init__()
+        rate = network.sample_rate
+        embedding = output_shape([step.layer for step in steps[:-1]], network.input)
+        self.in_half = half
+        self.frame_steps = trunk.frame.steps
+        self.trunk = _chain(steps[: trunk.depth], network.input, rate)
+        self.head = _chain(steps[trunk.depth : -1], trunk.frame, rate)
+        self.classes = _chain(steps[-1:], embedding, rate)
+
+    def forward(self, signal: Tensor, first_steps: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.autocast(signal.device.type, torch.float16, self.in_half, cache_enabled=False):
+            steps = self.trunk(signal[None, None, None])[0].permute(1, 2, 0)
+            # (bands, frames, steps, channels), then as the layers want it
+            frames = steps.unfold(1, self.frame_steps, 1).mT[:, first_steps].permute(1, 3, 0, 2)
+            embeddings = self.head(frames.contiguous(memory_format=torch.channels_last)).float()
+        return self.classes(embeddings).flatten(1), embeddings.flatten(1)
+
+
+class PooledConv(nn.Module):
+    """A convolution whose bias is added after its pool, when there is less to add it to."""
+
+    def __init__(self, conv: nn.Module, pool: MaxPool, bias: Floats) -> None:
+        super().__init__()
+        self.conv = conv
+        self.size = pool.size
+        self.bias = nn.Buffer(torch.tensor(bias))
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.conv(x).permute(0, 2, 3, 1)
+        bands, steps = self.size
+        # PyTorch's own pool also writes where each maximum was, which costs more than the rest.
+        y = y.unfold(1, bands, bands).unfold(2, steps, steps).amax((4, 5))
+        return (y + self.bias.to(y.dtype)).permute(0, 3, 1, 2)
+
+
+class WaveformConv(nn.Module):
+    """Tensor cores want many input channels. So a block of samples becomes the channels of one
+    step, and each output within the block gets its own shifted copy of the filters."""
+
+    def __init__(self, layer: Conv, filters: Floats) -> None:
+        super().__init__()
+        self.layer = layer
+        stride, taps = layer.stride[1], layer.kernel[1]
+        self.block = stride * max(1, (64 if taps > 128 else 16) // stride)
+        width = taps + self.block - stride
+        self.width = width + -width % self.block
+        shifts = range(0, self.block, stride)
+        shifted = [np.pad(filters, ((0, 0), (at, self.width - taps - at))) for at in shifts]
+        weight = torch.tensor(np.concatenate(shifted)).unflatten(1, (1, -1, self.block))
+        self.weight = nn.Buffer(weight.permute(0, 3, 1, 2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        before, after = self.layer.padding[2:]
+        samples = before + x.shape[3] + after
+        steps = (samples - self.layer.kernel[1]) // self.layer.stride[1] + 1
+        x = F.pad(x, (before, after + -samples % self.block + self.block))
+        y = F.conv2d(x.reshape(len(x), 1, -1, self.block).permute(0, 3, 1, 2), self.weight)
+        y = y.permute(0, 2, 3, 1).reshape(len(x), 1, -1, self.layer.channels)
+        return y[:, :, :steps].permute(0, 3, 1, 2)
+
+
+def _chain(steps: Sequence[Step], shape: Shape, sample_rate: int) -> nn.Sequential:
+    chain = nn.Sequential()
+    while steps:
+        match steps:
+            case [Step(Conv() as conv, tensors), Step(MaxPool() as pool, _), *rest]:
+                bias = tensors.get("bias", np.zeros(conv.channels, np.float32))
+                linear = _without_bias(conv, tensors["weight"], shape, sample_rate)
+                chain.append(PooledConv(linear, pool, bias))
+                steps, shape = rest, pool.output(conv.output(shape))
+            case [step, *rest]:
+                chain.append(_plain(step, shape, sample_rate))
+                steps, shape = rest, step.layer.output(shape)
+    return chain
+
+
+def _without_bias(conv: Conv, weight: Floats, shape: Shape, sample_rate: int) -> nn.Module:
+    if shape[:2] == (1, 1) and not any(conv.padding[:2]):
+        return WaveformConv(conv, weight[:, 0, 0])
+    layer = conv.model_copy(update={"bias": False})
+    return _plain(Step(layer, {"weight": weight}), shape, sample_rate)
+
+
+def _plain(step: Step, shape: Shape, sample_rate: int) -> nn.Module:
+    module = modules.module(step.layer, shape, sample_rate)
+    modules.assign(module, step.tensors)
+    for weight in module.parameters():
+        if weight.ndim == 4:
+            weight.data = weight.data.to(memory_format=torch.channels_last)
+    return module

@@ -1,0 +1,200 @@
+"""Every fast path gives the plain float32 network's probabilities."""
+
+import dataclasses
+import functools
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from app.bundle import PROBE_LOGITS
+from app.errors import InvalidBundle, Unavailable
+from app.inference.folding import fold, steps_of
+from app.inference.reference import ReferenceRunner, seal
+from app.inference.runners import load_runner, resolve_device
+from app.inference.scoring import Span
+from app.inference.torch_runner import TorchRunner
+from app.inference.trunk import deepest_trunk
+from app.manifest import Manifest
+from app.networks import layers as table
+from app.networks.architectures import ARCHITECTURES
+from app.networks.network import Network
+from tests.bundles import make_bundle, noise, trained_like
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+RUNNERS = [
+    pytest.param(lambda bundle: load_runner(bundle, "cpu"), 1e-4, id="onnx"),
+    pytest.param(lambda bundle: TorchRunner(bundle, "cpu"), 1e-4, id="torch"),
+    pytest.param(lambda bundle: load_runner(bundle, "cuda:0"), 1e-2, id="cuda", marks=needs_gpu),
+]
+
+
+@functools.cache
+def bundle_of(name):
+    if name == "unusual":
+        return unusual_bundle()
+    name, _, window = name.partition("+")
+    short = {"frame_seconds": 1.1} if name.startswith("m") else {}
+    return make_bundle(name, window=window or "rectangular", **short)
+
+
+def unusual_bundle():
+    """The layers and settings that no built-in architecture uses."""
+    unpadded = table.Conv(channels=12, kernel=(3, 3), padding=(1, 1, 0, 0))
+    layers = (
+        table.LogMel(bands=24, step_samples=400, fft_samples=512, hop_samples=160, power=1),
+        table.BatchNorm(),
+        table.Conv(channels=8, kernel=(3, 2)),
+        table.Residual(layers=(unpadded, table.BatchNorm(), table.ReLU(), unpadded)),
+        table.MaxPool(size=(3, 2)),
+        table.Conv(channels=12, kernel=(3, 3), stride=(2, 2), padding=(0, 1, 0, 1), groups=12),
+        table.BatchNorm(),
+        table.ReLU(ceiling=1),
+        table.GlobalPool(with_max=True),
+        table.Sqrt(),
+        table.Dense(width=3),
+    )
+    network = Network(architecture="odd", sample_rate=16_000, frame_samples=9600, layers=layers)
+    return seal(Manifest(network=network, labels=("a", "b", "c")), trained_like(network))
+
+
+def span(bundle, starts, seed=0, spare=0):
+    samples = starts[-1] + bundle.manifest.network.frame_samples + spare
+    return Span(noise(samples, seed), np.array(starts))
+
+
+def awkward_batches(bundle):
+    hop = bundle.manifest.hop_samples()
+    yield [span(bundle, [0], 1)]
+    # A silent frame left out, a last frame off the grid, and samples that no frame uses.
+    yield [span(bundle, [0, hop, 3 * hop], 2, spare=37), span(bundle, [13], 3)]
+    for overlap in (0.9, 0.333):
+        hop = bundle.manifest.hop_samples(overlap)
+        yield [span(bundle, [0], 4, spare=1), span(bundle, [hop, 2 * hop], 5)]
+
+
+def assert_same(bundle, spans, scores, tolerance):
+    plain = ReferenceRunner(bundle.manifest.network, bundle.tensors).score(spans)
+    probabilities = [torch.tensor(each.logits).softmax(1).numpy() for each in (scores, plain)]
+    np.testing.assert_allclose(*probabilities, atol=tolerance, rtol=0)
+    scale = np.abs(plain.embeddings).max()
+    np.testing.assert_allclose(
+        scores.embeddings, plain.embeddings, atol=10 * tolerance * scale, rtol=0
+    )
+
+
+@pytest.mark.parametrize(("load", "tolerance"), RUNNERS)
+@pytest.mark.parametrize(
+    "name", [*ARCHITECTURES, "abdoli-gammatone+hamming", "compact+hamming", "unusual"]
+)
+def test_runner_agrees_with_the_plain_network(name, load, tolerance):
+    bundle = bundle_of(name)
+    runner = load(bundle)
+    for spans in awkward_batches(bundle):
+        assert_same(bundle, spans, runner.score(spans), tolerance)
+
+
+@pytest.mark.parametrize(("load", "tolerance"), RUNNERS)
+def test_threads_get_their_own_answers(load, tolerance):
+    bundle = bundle_of("abdoli-8000")
+    runner = load(bundle)
+    batches = [[span(bundle, range(0, 2000 * (1 + 7 * n), 2000), n)] for n in range(16)]
+    with ThreadPoolExecutor(4) as threads:
+        for spans, scores in zip(batches, threads.map(runner.score, batches), strict=True):
+            assert_same(bundle, spans, scores, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("name", "hop_samples", "stride_samples", "convolutions"),
+    [
+        ("abdoli-16000", 4000, 32, 2),
+        ("abdoli-16000", 4002, 2, 1),
+        ("abdoli-16000", 4001, 1, 0),
+        ("abdoli-16000+hamming", 4000, 1, 0),
+        ("abdoli-gammatone", 8000, 16, 2),
+        ("m8", 4400, 1, 0),
+    ],
+)
+def test_trunk_is_as_deep_as_is_exact(name, hop_samples, stride_samples, convolutions):
+    network = bundle_of(name).manifest.network
+    trunk = deepest_trunk(network.layers, network.input, hop_samples)
+    assert trunk.stride_samples == stride_samples
+    assert sum(layer.kind == "conv" for layer in network.layers[: trunk.depth]) == convolutions
+
+
+def test_compact_shares_every_convolution():
+    bundle = bundle_of("compact")
+    network = bundle.manifest.network
+    layers = [step.layer for step in fold(steps_of(network.layers, bundle.tensors))]
+    trunk = deepest_trunk(layers, network.input, bundle.manifest.hop_samples())
+    assert layers[trunk.depth].kind == "global_pool"
+
+
+class CrampedRunner(TorchRunner):
+    room_frames = 2
+
+    def _run(self, packing, trunk, half):
+        if len(packing.first_steps) > self.room_frames:
+            raise torch.OutOfMemoryError
+        return super()._run(packing, trunk, half)
+
+
+def test_a_batch_that_runs_out_of_memory_is_retried_in_parts():
+    bundle = bundle_of("abdoli-8000")
+    spans = [span(bundle, range(0, 14_000, 2000)), span(bundle, [0], 1), span(bundle, [5], 2)]
+    runner = CrampedRunner(bundle, "cpu")
+    assert_same(bundle, spans, runner.score(spans), 1e-4)
+    runner.room_frames = 0
+    with pytest.raises(Unavailable, match="no memory"):
+        runner.score(spans)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=needs_gpu)])
+def test_audio_too_loud_for_half_precision_is_scored_in_full(device):
+    bundle = bundle_of("abdoli-8000")
+    spans = [Span(noise(8000) * 1e6, np.array([0]))]
+    assert_same(bundle, spans, TorchRunner(bundle, device, half=True).score(spans), 1e-2)
+
+
+@needs_gpu
+def test_a_version_loads_while_another_serves():
+    bundle = bundle_of("abdoli-8000")
+    serving, spans = load_runner(bundle, "cuda:0"), [span(bundle, [0, 2000])]
+    with ThreadPoolExecutor(1) as loader:
+        loading = loader.submit(load_runner, bundle_of("compact"), "cuda:0")
+        while not loading.done():
+            assert_same(bundle, spans, serving.score(spans), 1e-2)
+    assert loading.result().device == "cuda:0"
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=needs_gpu)])
+@pytest.mark.parametrize(
+    ("tensor", "change", "message"),
+    [
+        ("layers.0.weight", lambda weight: weight * 1.2, "changed since"),
+        ("layers.0.weight", lambda weight: weight * np.nan, "not finite|changed since"),
+        (PROBE_LOGITS, lambda logits: logits[:1], "wrong shape"),
+    ],
+)
+def test_a_bundle_that_disagrees_with_the_plain_network_does_not_load(
+    tensor, change, message, device
+):
+    bundle = bundle_of("abdoli-8000")
+    tensors = {**bundle.tensors, tensor: change(bundle.tensors[tensor])}
+    with pytest.raises(InvalidBundle, match=message):
+        load_runner(dataclasses.replace(bundle, tensors=tensors), device)
+
+
+def test_a_named_device_that_is_absent_is_an_error():
+    assert resolve_device("auto") == ("cuda:0" if torch.cuda.is_available() else "cpu")
+    with pytest.raises(Unavailable, match="cuda:99"):
+        resolve_device("cuda:99")
+
+
+def test_the_cpu_runner_does_not_import_pytorch():
+    code = "import sys, app.inference.runners; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
