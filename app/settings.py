@@ -1,10 +1,13 @@
 """The `EARMARK_*` environment variables. Only entry points read them."""
 
 from pathlib import Path
+from typing import Literal
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.audio.limits import AudioLimits
 
 
 class Settings(BaseSettings):
@@ -17,3 +20,25 @@ class Settings(BaseSettings):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     admin_key: SecretStr | None = None
     anonymous: bool | None = None
+    promotion_margin: float = Field(0.02, ge=0, le=1)  # the accuracy that a candidate may lose
+
+    cors_origins: str = ""  # separated by commas
+    log_level: Literal["info", "warning", "error"] = "info"
+    max_requests: PositiveInt = 256
+    max_streams: PositiveInt = 512
+    max_models: PositiveInt = 8
+    max_upload_bytes: ByteSize = ByteSize(16 << 30)
+    min_free_disk_bytes: ByteSize = ByteSize(512 << 20)
+    stall_seconds: PositiveFloat = 60
+    drain_seconds: PositiveInt = 300
+    max_seconds: PositiveFloat = AudioLimits.max_seconds
+    max_channels: PositiveInt = AudioLimits.max_channels
+    max_sample_rate: PositiveInt = AudioLimits.max_sample_rate
+
+    @property
+    def audio_limits(self) -> AudioLimits:
+        return AudioLimits(
+            max_seconds=self.max_seconds,
+            max_channels=self.max_channels,
+            max_sample_rate=self.max_sample_rate,
+        )
