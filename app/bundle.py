@@ -6,12 +6,13 @@ from app.arrays import Tensors
 from app.manifest import Manifest
 
 PROBE_LOGITS = "probe.logits"
+PROBE_FRAMES = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    """`tensors` holds the network's `layers.*`, and `probe.logits`: what the plain PyTorch
-    network made of the probe signal. Other prefixes belong to the features that write them."""
+    """`tensors` holds those that the manifest calls for, and `probe.logits`: what the plain
+    PyTorch network made of the probe signal."""
 
     manifest: Manifest
     tensors: Tensors

@@ -5,10 +5,9 @@ Bundles store the network's answers to it, so it must never change.
 
 import numpy as np
 
+from app.bundle import PROBE_FRAMES
 from app.inference.scoring import Span
 from app.manifest import Manifest
-
-PROBE_FRAMES = 4
 
 
 def probe(manifest: Manifest) -> Span:

@@ -1,0 +1,59 @@
+"""`earmark keys`."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli.output import Json, note, print_json, print_table, report, say, when
+from app.cli.target import ApiKey, Url, administer
+
+commands = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+
+
+@commands.command()
+def create(
+    name: Annotated[
+        str | None, typer.Option(help="Who or what holds it. The history shows this.")
+    ] = None,
+    admin: Annotated[
+        bool, typer.Option("--admin", help="May also manage models and keys.")
+    ] = False,
+    as_json: Json = False,
+    url: Url = None,
+    key: ApiKey = None,
+) -> None:
+    """Make a key and print it, this once."""
+    with administer(url, key) as registry:
+        made = registry.create_key(name, admin=admin)
+    if as_json:
+        print_json(made)
+    else:
+        note(f"Made the key {made.name} ({made.id}). Keep it now: it cannot be shown again.")
+        say(made.key)
+
+
+@commands.command("list")
+def list_keys(as_json: Json = False, url: Url = None, key: ApiKey = None) -> None:
+    """List the keys, without their secrets."""
+    with administer(url, key) as registry:
+        keys = registry.list_keys()
+    if as_json:
+        return print_json(keys)
+    rows = (
+        (k.id, k.name, "admin" if k.admin else "classify", when(k.created_at), when(k.revoked_at))
+        for k in keys
+    )
+    return print_table(("ID", "NAME", "ROLE", "CREATED", "REVOKED"), rows)
+
+
+@commands.command()
+def revoke(
+    which: Annotated[str, typer.Argument(metavar="ID_OR_NAME")],
+    as_json: Json = False,
+    url: Url = None,
+    key: ApiKey = None,
+) -> None:
+    """Stop a key from working, on every server."""
+    with administer(url, key) as registry:
+        revoked = registry.revoke_key(which)
+    report(as_json, revoked, f"Revoked the key {revoked.name} ({revoked.id}).")

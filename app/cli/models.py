@@ -1,0 +1,203 @@
+"""`earmark models`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli import model_views
+from app.cli.output import Json, print_json, report
+from app.cli.target import ApiKey, Url, administer
+from app.errors import Conflict, InvalidInput
+from app.registry.names import PRODUCTION, Reference, check_name
+
+if TYPE_CHECKING:
+    from app.bundle import Bundle
+
+commands = typer.Typer(help="List, promote, roll back, export and import.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Ref = Annotated[str, typer.Argument(metavar="REF", help="NAME, NAME@ALIAS or NAME:VERSION.")]
+Exact = Annotated[str, typer.Argument(metavar="NAME:VERSION")]
+Alias = Annotated[str, typer.Option(help="The alias to move.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Even if it drops labels or is less accurate. Recorded.")
+]
+Expected = Annotated[
+    int | None,
+    typer.Option(min=0, help="Refuse unless the alias is at this version now; 0 means not set."),
+]
+Reason = Annotated[str, typer.Option(help="Why, for the history.")]
+
+
+@commands.command("list")
+def list_models(as_json: Json = False, url: Url = None, key: ApiKey = None) -> None:
+    """List every version, with its aliases."""
+    with administer(url, key) as registry:
+        models = registry.models()
+    (print_json if as_json else model_views.print_models)(models)
+
+
+@commands.command()
+def show(reference: Ref, as_json: Json = False, url: Url = None, key: ApiKey = None) -> None:
+    """Show a version's labels, metrics and origin."""
+    with administer(url, key) as registry:
+        version = registry.resolve(reference)
+        manifest = registry.manifest(version)
+    if as_json:
+        print_json({**version.model_dump(), "manifest": manifest})
+    else:
+        model_views.print_version(version, manifest)
+
+
+@commands.command()
+def history(name: Name, as_json: Json = False, url: Url = None, key: ApiKey = None) -> None:
+    """Show who changed what, when and why."""
+    with administer(url, key) as registry:
+        changes = registry.history(name)
+    (print_json if as_json else model_views.print_history)(changes)
+
+
+@commands.command()
+def promote(
+    reference: Exact,
+    alias: Alias = PRODUCTION,
+    canary: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Give it only this share of the requests, such as 0.1."),
+    ] = None,
+    force: Force = False,
+    expected_version: Expected = None,
+    reason: Reason = "",
+    as_json: Json = False,
+    url: Url = None,
+    key: ApiKey = None,
+) -> None:
+    """Point an alias at a version that passes the checks."""
+    name, version = _exact(reference)
+    with administer(url, key) as registry:
+        change = registry.promote(
+            name,
+            version=version,
+            alias=alias,
+            force=force,
+            expected_version=expected_version,
+            reason=reason,
+            **({} if canary is None else {"share": canary}),
+        )
+    report(as_json, change, f"{model_views.describe(change)}. {change.overridden}".rstrip())
+
+
+@commands.command()
+def rollback(
+    reference: Annotated[str, typer.Argument(metavar="NAME[@ALIAS]")],
+    alias: Annotated[str | None, typer.Option(help="The same as NAME@ALIAS.")] = None,
+    expected_version: Expected = None,
+    reason: Reason = "",
+    as_json: Json = False,
+    url: Url = None,
+    key: ApiKey = None,
+) -> None:
+    """Undo an alias's last promotion, or end its canary."""
+    name, alias = _aliased(reference if alias is None else f"{reference}@{alias}")
+    with administer(url, key) as registry:
+        change = registry.rollback(
+            name, alias=alias, expected_version=expected_version, reason=reason
+        )
+    report(as_json, change, f"{model_views.describe(change)}.")
+
+
+@commands.command()
+def export(
+    reference: Ref,
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The zip to write.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another file.")] = False,
+    as_json: Json = False,
+    url: Url = None,
+    key: ApiKey = None,
+) -> None:
+    """Write a version's bundle to one zip."""
+    from app.registry.storage import write_whole
+
+    if not file.parent.is_dir():
+        raise InvalidInput(f"There is no folder {file.parent}. Make it first.")
+    with administer(url, key) as registry:
+        version = registry.resolve(reference)
+        data = registry.export(version)
+    if file.exists() and not (file.is_file() and (overwrite or file.read_bytes() in (b"", data))):
+        raise Conflict(f"{file} exists. Choose another name, or add --overwrite.")
+    write_whole(file, data)
+    report(as_json, {**version.model_dump(), "file": file}, f"Wrote {version} to {file}.")
+
+
+@commands.command("import")
+def import_model(
+    source: Annotated[
+        str, typer.Argument(help="A bundle's zip or folder; or `yamnet`, or its .tflite file.")
+    ],
+    name: Annotated[str, typer.Option(help="The model that it becomes a version of.")],
+    as_json: Json = False,
+    url: Url = None,
+    key: ApiKey = None,
+) -> None:
+    """Add a bundle, or Google's YAMNet, as a new version."""
+    check_name(name)
+    with administer(url, key) as registry:
+        version = registry.publish(name, _read(source))
+        serving = any(
+            model.name == name and model.aliases.get(PRODUCTION) == version.version
+            for model in registry.models()
+        )
+    next_step = "It is in production." if serving else f"Next: earmark models promote {version}"
+    report(as_json, version, f"Imported {version}. {next_step}")
+
+
+@commands.command()
+def unalias(
+    reference: Annotated[str, typer.Argument(metavar="NAME@ALIAS")],
+    as_json: Json = False,
+    url: Url = None,
+    key: ApiKey = None,
+) -> None:
+    """Remove an alias. Requests that name it then fail."""
+    name, alias = _aliased(reference)
+    if "@" not in reference:
+        raise InvalidInput(f"Name the alias to remove, as in {name}@staging.")
+    with administer(url, key) as registry:
+        registry.unalias(name, alias)
+    report(as_json, {"name": name, "alias": alias}, f"Removed {name}@{alias}.")
+
+
+@commands.command()
+def delete(reference: Exact, as_json: Json = False, url: Url = None, key: ApiKey = None) -> None:
+    """Delete a version that no alias uses, for good."""
+    name, version = _exact(reference)
+    with administer(url, key) as registry:
+        registry.delete(name, version)
+    report(as_json, {"name": name, "version": version}, f"Deleted {name}:{version}.")
+
+
+def _exact(reference: str) -> tuple[str, int]:
+    name, _, version = Reference.parse(reference)
+    if version is None:
+        raise InvalidInput(f"Give a version, as in {name}:2. `earmark models list` shows them.")
+    return name, version
+
+
+def _aliased(reference: str) -> tuple[str, str]:
+    name, alias, version = Reference.parse(reference)
+    if version is not None:
+        raise InvalidInput(f"Give an alias, as in {name}@{alias}, not a version.")
+    return name, alias
+
+
+def _read(source: str) -> "Bundle":
+    from app.inference.yamnet import import_yamnet, is_yamnet
+    from app.registry import archive
+
+    if is_yamnet(source):
+        return import_yamnet(source)
+    if Path(source).is_dir():
+        return archive.read_folder(Path(source))
+    with Path(source).open("rb") as file:
+        return archive.read_zip(file)

@@ -1,0 +1,53 @@
+"""The options that choose between the registry here and a server's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from app.cli.admin import LocalAdmin, RemoteAdmin
+
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="SERVER", help="Use this server, not the local registry."),
+]
+ApiKey = Annotated[
+    str | None,
+    typer.Option(
+        "--key",
+        metavar="KEY",
+        envvar=["EARMARK_KEY", "EARMARK_ADMIN_KEY"],
+        help="The server's key. Other users can see an option, so prefer the variable.",
+    ),
+]
+
+
+def local_actor() -> str:
+    """How the history names whoever runs this command."""
+    import getpass
+    import socket
+
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return socket.gethostname()
+
+
+@contextmanager
+def administer(url: str | None, key: str | None) -> Iterator["LocalAdmin | RemoteAdmin"]:
+    from app.cli.admin import LocalAdmin, RemoteAdmin
+
+    if url is None:
+        from app.registry.registry import Registry
+        from app.settings import Settings
+
+        settings = Settings()
+        with Registry.open(settings) as registry:
+            yield LocalAdmin(registry, local_actor(), settings.device)
+    else:
+        from app.cli.remote import connect
+
+        with connect(url, key) as client:
+            yield RemoteAdmin(client)

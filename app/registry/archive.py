@@ -1,0 +1,132 @@
+"""A bundle as one zip, or as a folder. Nothing that is read here is trusted, or run."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from pydantic import ValidationError
+
+from app.bundle import Bundle
+from app.errors import InvalidBundle, LimitExceeded
+from app.manifest import Manifest
+from app.registry.weights import dump_weights, load_weights
+
+MANIFEST, WEIGHTS, REPORT = "manifest.json", "weights.safetensors", "report.html"
+MAX_BUNDLE_BYTES = 512 << 20
+MAX_FILE_BYTES = {MANIFEST: 16 << 20, WEIGHTS: MAX_BUNDLE_BYTES, REPORT: 32 << 20}
+MAX_ZIP_ENTRIES = 100
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
+ADVICE = "Use a zip made by `earmark models export`."
+
+Files = Mapping[str, tuple[int, Callable[[], IO[bytes]]]]  # by name: its size, and how to open it
+
+
+def pack(bundle: Bundle) -> bytes:
+    """The same bundle always gives the same bytes. Weights hardly compress, so nothing is."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in _dump(bundle).items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16  # a plain Unix file
+            archive.writestr(entry, data)
+    return buffer.getvalue()
+
+
+def unpack(data: bytes) -> Bundle:
+    _check_size("The bundle", len(data), MAX_BUNDLE_BYTES)
+    if data.count(b"PK\1\2") > MAX_ZIP_ENTRIES:  # zipfile would build an object for each
+        raise InvalidBundle(f"The zip holds more than {MAX_ZIP_ENTRIES} files. {ADVICE}")
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return _load(_members(archive))
+    except (*ZIP_ERRORS, OverflowError) as error:
+        raise InvalidBundle(f"This is not a whole, readable zip ({error}). {ADVICE}") from error
+
+
+def read_zip(file: IO[bytes]) -> Bundle:
+    """`file` must be seekable."""
+    _check_size("The bundle", file.seek(0, io.SEEK_END), MAX_BUNDLE_BYTES)
+    file.seek(0)
+    return unpack(file.read())
+
+
+def read_folder(folder: Path) -> Bundle:
+    paths = [folder / name for name in MAX_FILE_BYTES if (folder / name).is_file()]
+    return _load({path.name: (path.stat().st_size, partial(path.open, "rb")) for path in paths})
+
+
+def write_folder(bundle: Bundle, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / REPORT).unlink(missing_ok=True)
+    for name, data in _dump(bundle).items():
+        (folder / name).write_bytes(data)
+
+
+def _dump(bundle: Bundle) -> dict[str, bytes]:
+    files = {
+        MANIFEST: bundle.manifest.model_dump_json().encode() + b"\n",
+        WEIGHTS: dump_weights(bundle.tensors),
+    }
+    return files if bundle.report is None else {**files, REPORT: bundle.report.encode()}
+
+
+def _members(archive: zipfile.ZipFile) -> Files:
+    """People also zip the unpacked folder, with a model card and their system's hidden files."""
+    files: dict[str, tuple[int, Callable[[], IO[bytes]]]] = {}
+    for entry in archive.infolist():
+        path, shown = PurePosixPath(entry.filename.replace("\\", "/")), repr(entry.filename[:100])
+        if path.is_absolute() or ".." in path.parts:
+            raise InvalidBundle(f"The path {shown} leads out of the zip. {ADVICE}")
+        if not path.name or entry.is_dir() or path.name.startswith(".") or path.suffix == ".md":
+            continue
+        if path.name not in MAX_FILE_BYTES or path.name in files:
+            raise InvalidBundle(
+                f"The zip holds {shown}. A bundle holds one each of {', '.join(MAX_FILE_BYTES)}."
+            )
+        # The other methods unpack without a bound.
+        if entry.flag_bits & 1 or entry.compress_type not in (0, zipfile.ZIP_DEFLATED):
+            raise InvalidBundle(f"{shown} is encrypted, or compressed unusually. {ADVICE}")
+        files[path.name] = (entry.file_size, partial(archive.open, entry))
+    return files
+
+
+def _load(files: Files) -> Bundle:
+    for name in (MANIFEST, WEIGHTS):
+        if name not in files:
+            raise InvalidBundle(f"The bundle has no {name}. {ADVICE}")
+    for name, (size, _) in files.items():
+        _check_size(name, size, MAX_FILE_BYTES[name])
+
+    def read(name: str) -> bytes:
+        size, open_file = files[name]
+        with open_file() as file:
+            return file.read(size)
+
+    manifest = _parse_manifest(read(MANIFEST))
+    size, open_weights = files[WEIGHTS]
+    with open_weights() as file:
+        tensors = load_weights(file, size, manifest)
+    report = read(REPORT).decode(errors="replace") if REPORT in files else None
+    return Bundle(manifest, tensors, report)
+
+
+def _parse_manifest(data: bytes) -> Manifest:
+    try:
+        return Manifest.model_validate_json(data.decode("utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        problems = error.errors(include_input=False, include_url=False)
+        if any(problem["loc"] == ("format",) for problem in problems):
+            raise InvalidBundle("The bundle is in a newer format. Upgrade Earmark.") from None
+        place = ".".join(map(str, problems[0]["loc"]))[:200]
+        raise InvalidBundle(
+            f"{MANIFEST} is not valid{place and f' at {place!r}'}: {problems[0]['msg'][:300]}."
+        ) from None
+
+
+def _check_size(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise LimitExceeded(f"{what} is larger than the limit of {limit >> 20} MiB.")

@@ -1,0 +1,79 @@
+"""The whole registry at one moment, in memory. Servers answer from this, not from the database."""
+
+import hashlib
+import random
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from app.errors import NotFound
+from app.registry.names import PRODUCTION, Reference
+from app.registry.records import Key, Model, Version
+
+
+def hash_secret(secret: str) -> str:
+    """Secrets are 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Snapshot:
+    def __init__(self, token: str, models: Iterable[Model], keys: Mapping[str, Key]) -> None:
+        self.token = token  # differs after every change
+        self.models: Mapping[str, Model] = {model.name: model for model in models}
+        self.keys = keys  # those in force, by the hash of their secret
+        self._versions = {
+            (version.name, version.version): version
+            for model in self.models.values()
+            for version in model.versions
+        }
+
+    def key(self, secret: str) -> Key | None:
+        return self.keys.get(hash_secret(secret))
+
+    def model(self, name: str) -> Model:
+        if name not in self.models:
+            raise NotFound(
+                f"No model is named {name[:100]!r}. The models are: {_some(self.models)}.",
+                code="model_not_found",
+            )
+        return self.models[name]
+
+    def version(self, name: str, number: int) -> Version:
+        if (name, number) not in self._versions:
+            numbers = (version.version for version in reversed(self.model(name).versions))
+            raise NotFound(
+                f"{name} has no version {number}. Its versions are: {_some(numbers)}.",
+                code="model_not_found",
+            )
+        return self._versions[name, number]
+
+    def aliased(self, name: str, alias: str = PRODUCTION) -> Version:
+        aliases = self.model(name).aliases
+        if alias not in aliases:
+            raise NotFound(
+                f"{name} has no alias {alias[:100]!r}; promoting a version to it makes one."
+                f" Its aliases are: {_some(aliases)}.",
+                code="model_not_found",
+            )
+        return self._versions[name, aliases[alias]]
+
+    def resolve(self, reference: str) -> Version:
+        """The version that a reference names, whatever canary is running."""
+        name, alias, number = Reference.parse(reference)
+        return self.aliased(name, alias) if number is None else self.version(name, number)
+
+    def canary(self, reference: str) -> tuple[Version, float] | None:
+        """The candidate that gets a share of a reference's requests, and that share."""
+        name, alias, number = Reference.parse(reference)
+        canary = self.model(name).canaries.get(alias) if number is None else None
+        return canary and (self._versions[name, canary.version], canary.share)
+
+    def route(self, reference: str) -> Version:
+        """The version that should answer one request."""
+        if (canary := self.canary(reference)) and random.random() < canary[1]:
+            return canary[0]
+        return self.resolve(reference)
+
+
+def _some(items: Iterable[object], most: int = 20) -> str:
+    names = [str(item) for item in islice(items, most + 1)]
+    return ", ".join(names[:most]) + (" and more" if len(names) > most else "") or "none"

@@ -1,0 +1,6 @@
+"""Runs inside the transaction, and under the lock, that `app.registry.database` holds."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"])
+context.run_migrations()
