@@ -1,15 +1,22 @@
-"""Bundles with weights that behave like trained ones, made without training."""
+"""Bundles with weights that behave like trained ones, made without training. Benchmarks use
+them too."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
+from app.arrays import Floats, Tensors
+from app.bundle import Bundle
 from app.inference.reference import seal
 from app.manifest import Manifest
 from app.networks.architectures import architecture, network
 from app.networks.modules import PlainNetwork
+from app.networks.network import Network
 
 
-def noise(samples, seed=0):
+def noise(samples: int, seed: int = 0) -> Floats:
     """Noise and a tone that swell and fade, so that no two frames are alike."""
     rng = np.random.default_rng(seed)
     index = np.arange(samples)
@@ -17,10 +24,10 @@ def noise(samples, seed=0):
         index, np.arange(0, samples + 3000, 3000), rng.random(-(-samples // 3000) + 1)
     )
     tone = np.sin(index * rng.uniform(0.05, 1.5))
-    return (level**3 * (0.1 * rng.standard_normal(samples) + 0.3 * tone)).astype(np.float32)
+    return np.asarray(level**3 * (0.1 * rng.standard_normal(samples) + 0.3 * tone), np.float32)
 
 
-def trained_like(table, seed=0):
+def trained_like(table: Network, seed: int = 0) -> Tensors:
     """Batch norms get real statistics, and scales of both signs."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
@@ -36,9 +43,14 @@ def trained_like(table, seed=0):
     return plain.tensors()
 
 
-def make_bundle(name="abdoli-8000", labels=("cat", "dog", "rain"), seed=0, **fields):
+def make_bundle(
+    name: str = "abdoli-8000",
+    labels: Sequence[str] = ("cat", "dog", "rain"),
+    seed: int = 0,
+    **fields: Any,
+) -> Bundle:
     """`fields` are the manifest's, and `frame_seconds` or `window`."""
     options = {key: fields.pop(key) for key in ("frame_seconds", "window") if key in fields}
     table = network(name, len(labels), **options)
     fields.setdefault("overlap", architecture(name).overlap)
-    return seal(Manifest(network=table, labels=labels, **fields), trained_like(table, seed))
+    return seal(Manifest(network=table, labels=tuple(labels), **fields), trained_like(table, seed))

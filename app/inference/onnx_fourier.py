@@ -1,7 +1,7 @@
 """The layers that go through the frequency domain, in ONNX.
 
-Their Fourier transforms are small matrix products. Those use the widest vector instructions, and keep
-the whole network in one call that does not hold the GIL.
+Their Fourier transforms are small matrix products. Those use the widest vector instructions, and
+keep the whole network in one call that does not hold the GIL.
 """
 
 import math
