@@ -1,0 +1,104 @@
+"""Turning Google's published YAMNet file into an ordinary bundle, with no TensorFlow."""
+
+import hashlib
+import io
+import zipfile
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from app.arrays import Floats, Tensors
+from app.bundle import Bundle
+from app.errors import InvalidBundle, Unavailable
+from app.manifest import Manifest
+from app.networks.yamnet import HOP_SAMPLES, NETWORK
+
+URL = (
+    "https://raw.githubusercontent.com/tensorflow/tflite-support/"
+    "dd3362ea685bb7ab1f7268c81ec567d3b720ae57/tensorflow_lite_support/cc/test/testdata/task/"
+    "audio/yamnet_audio_classifier_with_metadata.tflite"
+)
+SHA256 = "10c95ea3eb9a7bb4cb8bddf6feb023250381008177ac162ce169694d05c317de"
+MAX_BYTES = 8 << 20  # twice the file
+
+
+def is_yamnet(source: str) -> bool:
+    """Whether `source` is the word `yamnet`, or the path of a TFLite file."""
+    if not Path(source).is_file():
+        return source.lower() == "yamnet"
+    with Path(source).open("rb") as file:
+        return file.read(8)[4:] == b"TFL3"
+
+
+def import_yamnet(source: str) -> Bundle:
+    from app.inference.reference import seal
+
+    if Path(source).is_file():
+        with Path(source).open("rb") as file:
+            content = file.read(MAX_BYTES)
+    else:
+        source, content = URL, _download(URL)
+    if (digest := hashlib.sha256(content).hexdigest()) != SHA256:
+        raise InvalidBundle(
+            f"{source} is not the YAMNet file that Earmark reads: its SHA-256 is {digest}, "
+            f"not {SHA256}. Download {URL} and give its path."
+        )
+    with zipfile.ZipFile(io.BytesIO(content)) as metadata:
+        labels = metadata.read("yamnet_label_list.txt").decode().splitlines()
+    manifest = Manifest(
+        network=NETWORK,
+        labels=tuple(labels),
+        overlap=1 - HOP_SAMPLES / NETWORK.frame_samples,
+        activation="sigmoid",
+        provenance={"source": URL, "sha256": SHA256, "credit": "Google", "licence": "Apache-2.0"},
+    )
+    return seal(manifest, _weights(content))
+
+
+def _download(url: str) -> bytes:
+    content = bytearray()
+    try:
+        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response:
+            for chunk in response.raise_for_status().iter_bytes():
+                content += chunk
+                if len(content) > MAX_BYTES:
+                    break
+    except httpx.HTTPError as error:
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        raise Unavailable(
+            f"YAMNet could not be downloaded ({reason}). Fetch {url} another way, "
+            "then run `earmark models import FILE --name yamnet`."
+        ) from error
+    return bytes(content)
+
+
+def _weights(content: bytes) -> Tensors:
+    """The file's constants as float32, named and laid out as in the table of layers."""
+    import tflite
+
+    model = tflite.Model.GetRootAs(content)
+    graph = model.Subgraphs(0)
+    types = {tflite.TensorType.FLOAT32: "<f4", tflite.TensorType.INT32: "<i4"}
+
+    def constant(index: int) -> Floats:
+        tensor = graph.Tensors(index)
+        raw = model.Buffers(tensor.Buffer()).DataAsNumpy().view(types.get(tensor.Type(), "i1"))
+        return np.asarray(raw.reshape(tensor.ShapeAsNumpy()), np.float32)
+
+    def scales(index: int) -> Floats:
+        return np.asarray(graph.Tensors(index).Quantization().ScaleAsNumpy(), np.float32)
+
+    found: list[Floats] = []
+    for operator in map(graph.Operators, range(graph.OperatorsLength())):
+        kind = tflite.opcode2name(model.OperatorCodes(operator.OpcodeIndex()).BuiltinCode())
+        _, *constants = operator.InputsAsNumpy()
+        if kind == "MUL" or (kind == "FULLY_CONNECTED" and len(found) == 1):
+            found.append(constant(constants[0]))  # the window, then the mel matrix
+        elif kind in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
+            weight, bias = constants
+            # Output channels first, and bands before steps.
+            axes = {"CONV_2D": (0, 3, 2, 1), "DEPTHWISE_CONV_2D": (3, 0, 2, 1)}.get(kind, (0, 1))
+            found.append((constant(weight).transpose(axes).T * scales(weight)).T)
+            found.append(constant(bias) * scales(bias))
+    return dict(zip(NETWORK.tensors, map(np.ascontiguousarray, found), strict=True))
