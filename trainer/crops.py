@@ -1,0 +1,131 @@
+"""Which stretches of which clips a network is shown. None of them is silent."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from app.arrays import Floats, Indices
+from app.audio.framing import pad
+from app.errors import InvalidDataset
+from app.manifest import Manifest
+from app.networks.architectures import ARCHITECTURES
+from app.networks.network import Network
+from trainer.cache import Clips
+from trainer.recipe import Recipe
+
+SILENT_PEAK = 10 ** (Manifest.model_fields["silence_dbfs"].default / 20)
+BLOCKS_PER_FRAME = 8
+# An epoch of random crops is as long as the audio, within these bounds, so that one number of
+# epochs suits 50 clips and 50,000.
+EPOCH_FRAMES = 256, 8192
+
+
+class Crops(NamedTuple):
+    clips: Indices
+    starts: Indices
+    speeds: Floats  # a crop covers this many frames' worth of its clip
+
+    def take(self, which: Indices) -> "Crops":
+        return Crops(self.clips[which], self.starts[which], self.speeds[which])
+
+
+class Batch(NamedTuple):
+    audio: Tensor  # int16 (frames, samples)
+    speeds: Tensor
+    targets: Tensor
+
+
+def read(
+    clips: Clips, crops: Crops, samples: int, recipe: Recipe, *, pinned: bool = False
+) -> Batch:
+    audio = torch.empty((len(crops.clips), samples), dtype=torch.int16, pin_memory=pinned)
+    firsts = clips.offsets[crops.clips] + crops.starts
+    counts = np.minimum(clips.lengths[crops.clips] - crops.starts, samples)
+    stored = np.asarray(clips.audio)  # slicing a memmap is several times slower
+    for row, first, count in zip(audio.numpy(), firsts.tolist(), counts.tolist(), strict=True):
+        row[:] = pad(stored[first : first + count], samples, recipe.padding)
+    rest = torch.from_numpy(crops.speeds), torch.from_numpy(clips.targets[crops.clips])
+    return Batch(audio, *(tensor.pin_memory() if pinned else tensor for tensor in rest))
+
+
+def served_crops(clips: Clips, network: Network, recipe: Recipe) -> Crops:
+    """The frames that serving would score."""
+    frame, overlap = network.frame_samples, recipe.overlap
+    if overlap is None:
+        known = ARCHITECTURES.get(network.architecture)
+        overlap = known.overlap if known else 0.5
+    found = []
+    for clip in range(len(clips)):
+        loud = np.abs(clips.samples(clip)) >= SILENT_PEAK
+        last = max(0, len(loud) - frame)
+        starts = [*range(0, last, round(frame * (1 - overlap))), last]
+        found += [(clip, start) for start in starts if loud[start : start + frame].any()]
+    owners, firsts = np.array(found, np.int64).reshape(-1, 2).T
+    return Crops(owners, firsts, np.ones(len(found), np.float32))
+
+
+class ServedCrops:
+    """Every served frame once an epoch, as in the papers."""
+
+    def __init__(self, clips: Clips, network: Network, recipe: Recipe) -> None:
+        self._crops = served_crops(clips, network, recipe)
+        self.frames = _some(len(self._crops.clips))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Crops:
+        return self._crops.take(np.resize(rng.permutation(self.frames), count))
+
+
+class RandomCrops:
+    """Crops around the louder moments of clips, with rare classes drawn more often."""
+
+    def __init__(self, clips: Clips, network: Network, recipe: Recipe) -> None:
+        self._frame = network.frame_samples
+        self._lengths = clips.lengths
+        self._fastest = 1 + recipe.augment.stretch if recipe.augment else 1
+        block = self._frame // BLOCKS_PER_FRAME
+        moments = [_moments(clips.samples(i), block, recipe.quiet_db) for i in range(len(clips))]
+        self._counts = np.array([len(found) for found in moments])
+        _some(self._counts.sum())
+        self._moments = np.concatenate(moments)
+        self._firsts = np.cumsum(self._counts) - self._counts
+        self._shares = np.cumsum(_shares(clips.targets, self._counts > 0, recipe.balance))
+        frames = np.maximum(1, clips.lengths / self._frame).sum()
+        self.frames = int(np.clip(frames, *EPOCH_FRAMES))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Crops:
+        # Evenly spaced draws give each clip its share in every epoch.
+        points = (rng.permutation(count) + rng.random()) / count * self._shares[-1]
+        clips = np.searchsorted(self._shares, points, side="right")
+        moments = self._moments[self._firsts[clips] + rng.integers(self._counts[clips])]
+        speeds = self._fastest ** rng.uniform(-1, 1, count)
+        spans = np.ceil(speeds * self._frame)
+        latest = np.maximum(0, self._lengths[clips] - spans)
+        starts = np.clip(moments - rng.uniform(0.1, 0.9, count) * spans, 0, latest)
+        return Crops(clips, starts.astype(np.int64), speeds.astype(np.float32))
+
+
+def _moments(samples: Floats, block: int, quiet_db: float) -> Indices:
+    """The peak of each block that is neither silent nor far below the clip's mean power."""
+    blocks = np.abs(np.pad(samples, (0, -len(samples) % block))).reshape(-1, block)
+    power = np.square(blocks).mean(axis=1)
+    audible = blocks.max(axis=1) >= SILENT_PEAK
+    if audible.any():
+        audible &= power >= 0.999 * power[audible].mean() * math.pow(10, -quiet_db / 10)
+    peaks: Indices = blocks.argmax(axis=1) + block * np.arange(len(blocks))
+    return peaks[audible]
+
+
+def _shares(targets: Floats, usable: np.ndarray, balance: float) -> np.ndarray:
+    """A clip weighs as its rarest class does. Background is one more class."""
+    member = np.column_stack([targets > 0, ~targets.any(axis=1)]) & usable[:, None]
+    weights = np.maximum(1.0, member.sum(axis=0)) ** -balance
+    return np.asarray((member * weights).max(axis=1))
+
+
+def _some(count: int) -> int:
+    if not count:
+        raise InvalidDataset("Every training clip is silent. Give recordings that hold sound.")
+    return count

@@ -1,0 +1,222 @@
+"""The training loop."""
+
+import hashlib
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from app.arrays import Tensors
+from app.errors import InvalidInput
+from app.networks.layers import Frozen
+from app.networks.network import Network
+from trainer import distributed
+from trainer.cache import Clips
+from trainer.checkpoint import Checkpoint
+from trainer.crops import Batch, RandomCrops, ServedCrops, read, served_crops
+from trainer.learner import Learner
+from trainer.optimisers import scheduled_rate
+from trainer.recipe import Recipe
+
+SETTLE_STEPS = 16
+VALIDATION_FRAMES = 4096  # at most
+CURVE_POINTS = 25  # how often a run is validated when nothing depends on it
+
+
+class EpochRecord(Frozen):
+    epoch: int  # from 1
+    learning_rate: float
+    loss: float
+    validation_loss: float | None = None
+    validation_accuracy: float | None = None  # of clips, by the mean over their frames
+    seconds: float
+
+
+class Fitted(NamedTuple):
+    tensors: Tensors
+    epochs: list[EpochRecord]
+
+
+def fit(
+    network: Network,
+    train: Clips,
+    validation: Clips | None,
+    recipe: Recipe,
+    *,
+    seed: int,
+    device: str,
+    checkpoint: Path | None = None,
+    initial: Tensors | None = None,
+    on_epoch: Callable[[EpochRecord], object] | None = None,
+) -> Fitted:
+    """Train from scratch or from `initial`, resuming from `checkpoint` if this same run wrote it.
+
+    With no validation clips nothing can be chosen, so every epoch runs and the last is kept.
+    Under `torchrun`, every rank calls this and gets the same result.
+    """
+    saves = Checkpoint(checkpoint, _identity(network, train, validation, recipe, seed, initial))
+    with _own_state(torch.device(device)):
+        run = _Run(network, train, validation, recipe, seed, torch.device(device), initial)
+        records, best = [], None
+        if state := saves.load():
+            run.learner.restore(state["learner"])
+            records, best = [EpochRecord(**record) for record in state["epochs"]], state["best"]
+        while not _finished(records, recipe):
+            records.append(run.epoch(len(records) + 1, _stalls(records, recipe)[1]))
+            if recipe.keep == "best" and _stalls(records, recipe)[0] == 0:
+                best = {name: x.clone() for name, x in run.learner.model.state_dict().items()}
+            if saves.due or _finished(records, recipe):
+                epochs = [record.model_dump() for record in records]
+                saves.save({"learner": run.learner.state(), "epochs": epochs, "best": best})
+            if on_epoch:
+                on_epoch(records[-1])
+    if best:
+        run.learner.model.load_state_dict(best)
+    return distributed.from_leader(Fitted(run.learner.model.tensors(), records))
+
+
+class _Run:
+    """Each epoch's randomness comes from the seed and its number, so resuming is exact."""
+
+    def __init__(
+        self,
+        network: Network,
+        train: Clips,
+        validation: Clips | None,
+        recipe: Recipe,
+        seed: int,
+        device: torch.device,
+        initial: Tensors | None,
+    ) -> None:
+        self._train, self._recipe, self._seed = train, recipe, seed % 2**64
+        self._pinned = device.type == "cuda"
+        self._reseed(epoch=0)
+        self.learner = Learner(
+            network, recipe, device, multi_label=train.multi_label, initial=initial
+        )
+        sampler = RandomCrops if recipe.crops == "random" else ServedCrops
+        self._sampler = sampler(train, network, recipe)
+        self._rank_frames = max(2, recipe.batch_frames // distributed.ranks())
+        self._steps = math.ceil(self._sampler.frames / (self._rank_frames * distributed.ranks()))
+        self._validation = _Validation(validation, network, recipe) if validation else None
+
+    def epoch(self, epoch: int, plateaus: int) -> EpochRecord:
+        started, recipe = time.perf_counter(), self._recipe
+        rng = self._reseed(epoch)
+        progress = (epoch - 1 + (np.arange(self._steps) + 0.5) / self._steps) / recipe.epochs
+        rates = [scheduled_rate(recipe, share, plateaus) for share in progress.tolist()]
+        loss = self.learner.learn(zip(self._batches(self._steps, rng), rates, strict=True))
+        if not math.isfinite(loss := distributed.from_leader(loss)):
+            raise InvalidInput(
+                f"Training diverged in epoch {epoch}. Lower the recipe's learning_rate.",
+                code="diverged",
+            )
+        if epoch == recipe.epochs:
+            self.learner.settle(self._batches(min(SETTLE_STEPS, self._steps), rng))
+        steers = recipe.keep == "best" or recipe.schedule == "plateau" or recipe.stop_after_epochs
+        due = steers or (recipe.epochs - epoch) % math.ceil(recipe.epochs / CURVE_POINTS) == 0
+        scores = self._validation.scores(self.learner) if self._validation and due else {}
+        seconds = time.perf_counter() - started
+        record = EpochRecord(
+            epoch=epoch, learning_rate=rates[-1], loss=loss, seconds=seconds, **scores
+        )
+        return distributed.from_leader(record)
+
+    def _reseed(self, epoch: int) -> np.random.Generator:
+        """Ranks agree on the crops, and differ in how they change them."""
+        own = np.random.default_rng([self._seed, epoch, 1 + distributed.rank()])
+        torch.manual_seed(int(own.integers(2**63)))
+        return np.random.default_rng([self._seed, epoch])
+
+    def _batches(self, steps: int, rng: np.random.Generator) -> Iterator[Batch]:
+        shape = steps, distributed.ranks(), self._rank_frames
+        crops, samples = self._sampler.draw(math.prod(shape), rng), self.learner.crop_samples
+        for own in np.arange(math.prod(shape)).reshape(shape)[:, distributed.rank()]:
+            yield read(self._train, crops.take(own), samples, self._recipe, pinned=self._pinned)
+
+
+class _Validation:
+    """A quick score for curves and stopping. A version's metrics come from the serving pipeline."""
+
+    def __init__(self, clips: Clips, network: Network, recipe: Recipe) -> None:
+        self._clips, self._recipe, self._samples = clips, recipe, network.frame_samples
+        crops = served_crops(clips, network, recipe)
+        count = len(crops.clips)
+        spread = np.linspace(0, count - 1, min(count, VALIDATION_FRAMES))
+        self._crops = crops.take(spread.round().astype(np.int64))
+
+    def scores(self, learner: Learner) -> dict[str, float]:
+        count, size = len(self._crops.clips), self._recipe.batch_frames
+        if not count:
+            return {}
+        judged = [
+            learner.judge(read(self._clips, self._crops.take(part), self._samples, self._recipe))
+            for part in np.split(np.arange(count), range(size, count, size))
+        ]
+        frames, losses = zip(*judged, strict=True)
+        targets = self._clips.targets
+        sums = np.zeros_like(targets)
+        np.add.at(sums, self._crops.clips, torch.cat(frames).cpu().numpy())
+        scored = sums.any(axis=1) & targets.any(axis=1)
+        right = targets[np.arange(len(sums)), sums.argmax(axis=1)][scored]
+        return {
+            "validation_loss": torch.stack(losses).sum().item() / count,
+            "validation_accuracy": float(right.sum() / max(1, len(right))),
+        }
+
+
+def _stalls(records: Sequence[EpochRecord], recipe: Recipe) -> tuple[int, int]:
+    """The epochs since the best validation score, and the plateaus that the run has met."""
+    best, since, plateaus = (-1.0, 0.0), 0, 0
+    for record in records:
+        if record.validation_accuracy is not None and record.validation_loss is not None:
+            score = record.validation_accuracy, -record.validation_loss
+            best, since = max(best, score), 0 if score > best else since + 1
+            plateaus += since > 0 and since % recipe.plateau_epochs == 0
+    return since, plateaus
+
+
+def _finished(records: Sequence[EpochRecord], recipe: Recipe) -> bool:
+    patience = recipe.stop_after_epochs or math.inf
+    return len(records) >= recipe.epochs or _stalls(records, recipe)[0] >= patience
+
+
+def _identity(
+    network: Network,
+    train: Clips,
+    validation: Clips | None,
+    recipe: Recipe,
+    seed: int,
+    initial: Tensors | None,
+) -> str:
+    digest = hashlib.sha256(f"{network!r} {recipe!r} {seed} {distributed.ranks()}".encode())
+    for clips in filter(None, (train, validation)):
+        middles = clips.audio[clips.offsets + clips.lengths // 2]
+        for array in (clips.targets, clips.lengths, middles):
+            digest.update(array.tobytes())
+    for _, array in sorted((initial or {}).items()):
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+@contextmanager
+def _own_state(device: torch.device) -> Iterator[None]:
+    """Leaves the caller's random state alone. A graph must warm up off the default stream."""
+    if device.type != "cuda":
+        with torch.random.fork_rng(devices=[]):
+            yield
+        return
+    with (
+        torch.cuda.device(device),
+        torch.random.fork_rng(devices=[device]),
+        torch.cuda.stream(torch.cuda.Stream()),  # type: ignore[no-untyped-call]
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", ".*capturable=True")  # the warm-up is not captured
+        yield

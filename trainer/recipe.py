@@ -1,0 +1,94 @@
+"""How a network is trained: a typed TOML file, stored with each version."""
+
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from app.errors import InvalidInput
+from app.manifest import MAX_OVERLAP, Aggregate
+from app.networks.architectures import Window
+from app.networks.layers import Frozen
+
+SHIPPED = resources.files("trainer") / "recipes"
+
+
+class Augmentation(Frozen):
+    """The largest random changes to a frame. Zero turns one off."""
+
+    stretch: float = Field(0.2, ge=0, le=1)  # up to 1 + this times faster or slower
+    shift_bands: int = Field(3, ge=0, le=32)
+    equalise_db: float = Field(8, ge=0, le=40)
+    gain_db: float = Field(6, ge=0, le=40)
+    quieter_db: float = Field(36, ge=0, le=80)
+    mask: float = Field(0.15, ge=0, le=0.5)  # share of the bands, and of the steps
+    mix: float = Field(0.8, ge=0, le=1)  # share of the frames that get a second sound
+
+
+class Recipe(Frozen):
+    """The defaults are Earmark's own recipe, so a file states only what it changes."""
+
+    # How the version hears a recording. None leaves it to the architecture or the task.
+    frame_seconds: float | None = Field(None, gt=0)
+    window: Window = "rectangular"
+    overlap: float | None = Field(None, ge=0, le=MAX_OVERLAP)
+    aggregate: Aggregate | None = None
+    padding: Literal["zeros", "repeat"] = "repeat"
+
+    # What it is shown.
+    validation_share: float = Field(0.15, ge=0, le=0.5)  # of the sources that are not for testing
+    crops: Literal["random", "served"] = "random"
+    balance: float = Field(1, ge=0, le=1)
+    quiet_db: float = Field(20, ge=0, le=200)
+    augment: Augmentation | Literal[False] = Augmentation()
+
+    # How it learns.
+    fine_tune: bool = False
+    initialisation: Literal["kaiming", "glorot"] = "kaiming"
+    epochs: int = Field(200, ge=1, le=100_000)
+    batch_frames: int = Field(64, ge=2, le=4096)
+    loss: Literal["cross_entropy", "msle"] = "cross_entropy"
+    optimiser: Literal["muon", "adamw", "adam", "adadelta"] = "muon"
+    learning_rate: float = Field(3e-3, gt=0, le=10)
+    weight_decay: float = Field(0.1, ge=0, le=10)
+    schedule: Literal["cosine", "constant", "plateau"] = "cosine"
+    plateau_epochs: int = Field(10, ge=1)
+    keep: Literal["last", "best"] = "last"
+    stop_after_epochs: int | None = Field(None, ge=1)  # without a new best
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.learning_rate * self.weight_decay >= 1:
+            raise ValueError("learning_rate times weight_decay must be below 1")
+        return self
+
+
+def shipped_recipes() -> list[str]:
+    return sorted(file.name.removesuffix(".toml") for file in SHIPPED.iterdir())
+
+
+def load_recipe(source: str | Path | None = None) -> Recipe:
+    """Read a TOML file, or the shipped recipe of that name."""
+    source = source or "default"
+    name = str(source).lower().removesuffix(".toml")
+    shipped = name in shipped_recipes() and not Path(source).is_file()
+    file = SHIPPED / f"{name}.toml" if shipped else Path(source)
+    try:
+        return Recipe.model_validate(tomllib.loads(file.read_text("utf-8-sig")))
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot read the recipe {source}: {error.strerror}. "
+            f"Give a TOML file, or one of {', '.join(shipped_recipes())}."
+        ) from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InvalidInput(f"The recipe {source} is not TOML in UTF-8: {error}.") from error
+    except ValidationError as error:
+        faults = "; ".join(
+            f"{'.'.join(map(str, fault['loc'])) or 'recipe'}: {fault['msg']}"
+            for fault in error.errors()
+        )
+        raise InvalidInput(
+            f"The recipe {source} is not valid. {faults}. docs/recipes.md lists the fields."
+        ) from error
