@@ -13,6 +13,7 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 
 MAX_OVERLAP = 0.9
 DEFAULT_THRESHOLD = 0.5
+TRAINED_ON = "training.files"
 
 
 class Manifest(Frozen):
@@ -34,6 +35,7 @@ class Manifest(Frozen):
 
     metrics: dict[str, JsonValue] = {}
     provenance: dict[str, JsonValue] = {}
+    trained_on_files: int = Field(0, ge=0, le=10_000_000)  # their hashes are a tensor
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -48,7 +50,8 @@ class Manifest(Frozen):
     @property
     def tensors(self) -> TensorShapes:
         """The tensors that a bundle with this manifest holds, beside the probe's logits."""
-        return self.network.tensors
+        hashes = {TRAINED_ON: (self.trained_on_files, 2)} if self.trained_on_files else {}
+        return {**self.network.tensors, **hashes}
 
     @property
     def event_thresholds(self) -> tuple[float, ...]:
