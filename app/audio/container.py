@@ -1,0 +1,139 @@
+"""Opens a file with FFmpeg, and finds its main audio track and how long that claims to be."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, cast
+
+import av
+from av.audio.stream import AudioStream
+from av.stream import Discard
+
+from app.audio import layout
+from app.audio.excerpt import Excerpt
+from app.audio.refusals import SEND_AUDIO, unreadable
+from app.errors import InvalidAudio
+
+# Only containers that hold their own media. A playlist would have FFmpeg open what it names.
+FORMATS = (
+    "mp3,flac,ogg,mov,matroska,aac,wav,w64,aiff,caf,au,amr,asf,avi,flv,mpeg,mpegts,"
+    "ac3,eac3,dts,loas,wv,ape,tta,nistsphere,voc"
+)
+UNTIMED_FORMATS = ("mp3", "aac")  # bare frames: only their place in the file gives their time
+TRACK_DURATION_FORMATS = ("flac", "ogg", "mov", "aiff", "au", "wv", "ape", "tta")
+FILE_DURATION_FORMATS = ("matroska", "asf", "flv")  # the longest track's
+CHECKSUMMED_CODECS = ("flac", "wavpack", "tta", "ac3", "eac3")
+LONG_INDEX_PACKETS = 200_000  # over an hour of AAC
+
+
+@cache
+def audio_decoders() -> str:
+    """FFmpeg is allowed no others, or it would decode pictures while it looks at a file."""
+    names = []
+    for name in av.codecs_available:
+        try:
+            if av.Codec(name, "r").type == "audio":
+                names.append(name)
+        except ValueError:  # only an encoder
+            continue
+    return ",".join(sorted(names))
+
+
+class Container:
+    def __init__(self, file: Excerpt, *, ignore_length: bool = False) -> None:
+        self.next_start: int | None = None  # of another file, joined on
+        self.cut_off = layout.declares_more_bytes(file)
+        options = {
+            "format_whitelist": FORMATS,
+            "protocol_whitelist": "none",
+            "codec_whitelist": audio_decoders(),
+            "ignore_length": str(int(ignore_length)),
+        }
+        if file.read_at(0, 4) == b"OggS":
+            self.next_start = layout.ogg_next_link(file)
+            file = file.part(0, self.next_start)
+            self.cut_off = layout.ogg_is_cut(file)
+        elif layout.mp4_packets(file, 0, file.size) > LONG_INDEX_PACKETS:
+            options["advanced_editlist"] = "0"  # which would copy the index
+        self.file, self.view = file, file.part(0)
+        try:
+            self._input = av.open(
+                cast(Any, self.view), "r", container_options=options, metadata_errors="replace"
+            )
+        except av.FFmpegError as error:
+            raise unreadable(file) from error
+        self.format = self._input.format.name.split(",")[0]
+        try:
+            self.stream = self._main_track()
+        except InvalidAudio:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._input.close()
+
+    def _main_track(self) -> AudioStream:
+        best = self._input.streams.best("audio")
+        if not isinstance(best, AudioStream):
+            if self._input.streams.video and not self._input.streams.audio:
+                raise InvalidAudio(f"The file is a video without an audio track. {SEND_AUDIO}")
+            raise unreadable(self.file)
+        if not best.codec_context:
+            raise InvalidAudio(f"The audio is in an unsupported codec. {SEND_AUDIO}")
+        for stream in self._input.streams:
+            if stream is not best:
+                stream.discard = Discard.all
+        if best.codec_context.name in CHECKSUMMED_CODECS:
+            best.codec_context.options = {"err_detect": "crccheck+explode"}
+        return best
+
+    def packets(self) -> Iterator["av.Packet[Any]"]:
+        """Ends with an empty packet, which drains the decoder."""
+        try:
+            yield from self._input.demux(self.stream)
+        except (av.FFmpegError, IndexError):  # PyAV's, when damage makes a new stream appear
+            self.cut_off = True
+
+    @property
+    def tags(self) -> str:
+        return "\n".join([*self._input.metadata.values(), *self.stream.metadata.values()])
+
+    @property
+    def lead_seconds(self) -> float:
+        """How long a video runs before its sound begins."""
+        start, first = self.stream.start_time, self._input.start_time
+        if start is None or first is None or len(self._input.streams) == 1:
+            return 0
+        return self.first_seconds - max(0, first) / av.time_base
+
+    @property
+    def tick_seconds(self) -> float:
+        return float(self.stream.time_base or 0)
+
+    @property
+    def declared_seconds(self) -> float | None:
+        """The track's length by its header, where that is more than a guess."""
+        if self.format == "mp3" and (rate := self.stream.codec_context.sample_rate):
+            samples = layout.mp3_samples(self.file)
+            return samples and samples / rate
+        if self.format in TRACK_DURATION_FORMATS and self.stream.duration:
+            return self.stream.duration * self.tick_seconds
+        if self.format in FILE_DURATION_FORMATS and len(self._input.streams) == 1:
+            # The duration of a piece cut from a longer stream may count from that one's start.
+            return self._input.duration and self._input.duration / av.time_base - self.first_seconds
+        return None
+
+    @property
+    def first_seconds(self) -> float:
+        """The timestamp of the track's start."""
+        return (self.stream.start_time or 0) * self.tick_seconds
+
+    def reaches(self, seconds: float) -> bool:
+        """Whether any packet lies past `seconds`, found without decoding. Moves the position."""
+        tick = int((self.first_seconds + seconds) / (self.tick_seconds or 1))
+        try:
+            self._input.seek(tick, stream=self.stream, any_frame=True)
+        except (av.FFmpegError, OverflowError):
+            return False
+        return any(
+            (packet.pts or 0) + (packet.duration or 0) > tick + 1 for packet in self.packets()
+        )
