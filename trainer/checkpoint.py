@@ -3,6 +3,7 @@
 import os
 import pickle
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,9 @@ class Checkpoint:
     def load(self) -> State | None:
         saved = {}
         if self._path and self._path.exists():
-            try:
+            # If it is damaged, starting again gives the same result.
+            with suppress(pickle.UnpicklingError, RuntimeError, EOFError, OSError):
                 saved = torch.load(self._path, map_location="cpu", weights_only=True)
-            except (pickle.UnpicklingError, RuntimeError, EOFError, OSError):
-                pass  # damaged: starting again gives the same result
         state: State | None = saved["state"] if saved.get("run") == self._run else None
         return distributed.from_leader(state)
 

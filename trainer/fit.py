@@ -117,7 +117,7 @@ class _Run:
                 f"Training diverged in epoch {epoch}. Lower the recipe's learning_rate.",
                 code="diverged",
             )
-        if epoch == recipe.epochs:
+        if epoch == recipe.epochs and recipe.keep == "last":
             self.learner.settle(self._batches(min(SETTLE_STEPS, self._steps), rng))
         steers = recipe.keep == "best" or recipe.schedule == "plateau" or recipe.stop_after_epochs
         due = steers or (recipe.epochs - epoch) % math.ceil(recipe.epochs / CURVE_POINTS) == 0

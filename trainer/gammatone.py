@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from app.networks.modules import Conv
+from app.networks import layers as table
+from app.networks.modules import Conv, PlainNetwork
 
 CPU_CHUNK_FRAMES = 1  # one frame's bands stay in the cache
 
@@ -13,7 +14,7 @@ class FrozenBank(nn.Module):
     """Filters by FFT. Batch norm is monotonic in each channel, so it can follow the pool, given the
     statistics from before it. No gradient then passes through the large unpooled activations."""
 
-    def __init__(self, conv: Conv, norm: nn.BatchNorm2d, pool: nn.MaxPool2d) -> None:
+    def __init__(self, conv: Conv, norm: nn.BatchNorm2d, pool: int) -> None:
         super().__init__()
         self.conv, self.norm, self.pool = conv, norm, pool
 
@@ -42,18 +43,24 @@ class FrozenBank(nn.Module):
             bands = torch.fft.irfft(spectra * responses, samples)[..., :steps].relu_()
             sums.append(bands.sum(3))
             squares.append(torch.linalg.vector_norm(bands, dim=3).square())
-            size = self.pool.kernel_size[1]  # type: ignore[index]
-            pooled.append(F.max_pool1d(bands.mul_(sign)[:, :, 0], size)[:, :, None] * sign)
+            pooled.append(F.max_pool1d(bands.mul_(sign)[:, :, 0], self.pool)[:, :, None] * sign)
         mean, square = (torch.cat(part).mean((0, 2)) / steps for part in (sums, squares))
         return torch.cat(pooled), mean, (square - mean**2).clamp(min=0), len(x) * steps
 
 
-def with_frozen_bank(layers: nn.Sequential) -> nn.Sequential:
-    """The same layers and weights, with any frozen bank on the waveform made fast."""
-    found = list(layers)
-    for index in range(len(found)):
-        match found[index : index + 4]:
-            case [Conv() as conv, nn.ReLU(), nn.BatchNorm2d() as norm, nn.MaxPool2d() as pool]:
-                if not conv.weight.requires_grad and conv.weight.shape[1:3] == (1, 1):
-                    found[index : index + 4] = [FrozenBank(conv, norm, pool)]
-    return nn.Sequential(*found)
+def with_frozen_bank(model: PlainNetwork) -> nn.Sequential:
+    """The model's own layers, with a Gammatone bank on the waveform made fast."""
+    rows, modules = model.network.layers, list(model.layers)
+    first = int(isinstance(rows[0], table.Hamming))
+    match rows[first : first + 4], modules[first : first + 3]:
+        case (
+            [
+                table.Conv(fixed="gammatone", stride=(1, 1), padding=(0, 0, 0, 0), bias=False),
+                table.ReLU(),
+                table.BatchNorm(),
+                table.MaxPool(size=(1, pool)),
+            ],
+            [Conv() as conv, _, nn.BatchNorm2d() as norm],
+        ):
+            modules[first : first + 4] = [FrozenBank(conv, norm, pool)]
+    return nn.Sequential(*modules)

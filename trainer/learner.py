@@ -39,7 +39,7 @@ class Learner:
         if initial is None and recipe.initialisation == "glorot":
             self.model.apply(_glorot)
         self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._layers = with_frozen_bank(self.model.layers)
+        self._layers = with_frozen_bank(self.model)
         self._augment = None
         if recipe.augment:
             self._augment = Augmenter(network, self._layers[0], recipe.augment, multi_label)

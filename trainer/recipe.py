@@ -1,11 +1,13 @@
 """How a network is trained: a typed TOML file, stored with each version."""
 
 import tomllib
+from difflib import get_close_matches
 from importlib import resources
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic_core import ErrorDetails
 
 from app.errors import InvalidInput
 from app.manifest import MAX_OVERLAP, Aggregate
@@ -42,7 +44,7 @@ class Recipe(Frozen):
     crops: Literal["random", "served"] = "random"
     balance: float = Field(1, ge=0, le=1)
     quiet_db: float = Field(20, ge=0, le=200)
-    augment: Augmentation | Literal[False] = Augmentation()
+    augment: Augmentation | None = Augmentation()
 
     # How it learns.
     fine_tune: bool = False
@@ -57,6 +59,12 @@ class Recipe(Frozen):
     plateau_epochs: int = Field(10, ge=1)
     keep: Literal["last", "best"] = "last"
     stop_after_epochs: int | None = Field(None, ge=1)  # without a new best
+
+    @field_validator("augment", mode="before")
+    @classmethod
+    def _switch(cls, value: object) -> object:
+        """TOML has no null."""
+        return ({} if value else None) if isinstance(value, bool) else value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -85,10 +93,16 @@ def load_recipe(source: str | Path | None = None) -> Recipe:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InvalidInput(f"The recipe {source} is not TOML in UTF-8: {error}.") from error
     except ValidationError as error:
-        faults = "; ".join(
-            f"{'.'.join(map(str, fault['loc'])) or 'recipe'}: {fault['msg']}"
-            for fault in error.errors()
-        )
-        raise InvalidInput(
-            f"The recipe {source} is not valid. {faults}. docs/recipes.md lists the fields."
-        ) from error
+        faults = " ".join(_describe(fault) for fault in error.errors())
+        raise InvalidInput(f"The recipe {source} is not valid. {faults}") from error
+
+
+def _describe(fault: ErrorDetails) -> str:
+    path = [str(part) for part in fault["loc"]]
+    where = ".".join(path) or "recipe"
+    if fault["type"] != "extra_forbidden":
+        return f"{where}: {fault['msg']}."
+    fields = list((Augmentation if len(path) > 1 else Recipe).model_fields)
+    close = get_close_matches(path[-1].lower(), fields, n=1)
+    hint = f"Did you mean {close[0]}?" if close else f"Use {', '.join(fields)}."
+    return f"{where}: not a field. {hint}"

@@ -1,0 +1,56 @@
+"""Small datasets in memory, and a network that trains on them in a moment."""
+
+import numpy as np
+
+from app.networks.layers import BatchNorm, Conv, Dense, Dropout, GlobalPool, LogMel, ReLU
+from app.networks.network import Network
+from trainer.cache import Clips
+
+RATE = 8000
+FRAME = 2000
+
+
+def tiny(classes=3, spectrogram=True):
+    if spectrogram:
+        front = [
+            LogMel(bands=16, step_samples=128, fft_samples=128, hop_samples=125),
+            Conv(channels=8, kernel=(3, 3)),
+        ]
+    else:
+        front = [Conv(channels=8, kernel=(1, 32), stride=(1, 16))]
+    hidden = Conv(channels=16, kernel=(14, 1) if spectrogram else (1, 3))
+    body = [BatchNorm(), ReLU(), hidden, BatchNorm(), ReLU(), GlobalPool(), Dropout(rate=0.1)]
+    layers = (*front, *body, Dense(width=classes))
+    return Network(architecture="tiny", sample_rate=RATE, frame_samples=FRAME, layers=layers)
+
+
+def clips_of(recordings, targets, multi_label=False, rate=RATE):
+    lengths = np.array([len(samples) for samples in recordings])
+    rows = np.arange(len(recordings))
+    targets = np.array(targets, np.float32)
+    return Clips(
+        sample_rate=rate,
+        labels=tuple(f"class_{index}" for index in range(targets.shape[1])),
+        multi_label=multi_label,
+        audio=np.rint(np.concatenate(recordings) * 32768).astype(np.int16),
+        offsets=np.cumsum(lengths) - lengths,
+        lengths=lengths,
+        targets=targets,
+        **dict.fromkeys(("sources", "digests", "folds", "parts", "files"), rows),
+    )
+
+
+def tones(targets, samples=2 * FRAME, seed=0, multi_label=False):
+    """Each class is a tone of its own over noise, so an all-zero target is noise alone."""
+    rng = np.random.default_rng(seed)
+    hertz = np.array([200, 1000, 3000])[:, None]
+
+    def recording(target):
+        phases = 2 * np.pi * hertz * rng.uniform(0.95, 1.05) * np.arange(samples) / RATE
+        return 0.2 * np.asarray(target) @ np.sin(phases) + 0.01 * rng.standard_normal(samples)
+
+    return clips_of([recording(target) for target in targets], targets, multi_label)
+
+
+def one_hot(*counts):
+    return np.repeat(np.eye(len(counts)), counts, axis=0)

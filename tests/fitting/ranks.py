@@ -1,0 +1,28 @@
+"""What each rank runs under torchrun: a whole run, and one that is stopped and resumed."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from tests.fitting.clips import one_hot, tiny, tones
+from trainer import distributed
+from trainer.fit import fit
+from trainer.recipe import Recipe
+
+
+def stop(record):
+    raise InterruptedError
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    run = tiny(), tones(one_hot(6, 6, 6)), tones(one_hot(3, 3, 3), seed=1), Recipe(epochs=15)
+    with distributed.joined("cpu") as device:
+        whole = fit(*run, seed=0, device=device)
+        with suppress(InterruptedError):
+            fit(*run, seed=0, device=device, checkpoint=folder / "state", on_epoch=stop)
+        resumed = fit(*run, seed=0, device=device, checkpoint=folder / "state")
+        for name, fitted in {"whole": whole, "resumed": resumed}.items():
+            np.savez(folder / f"{name}-{distributed.rank()}.npz", **fitted.tensors)
