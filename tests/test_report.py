@@ -94,7 +94,7 @@ def test_a_multi_label_model_has_average_precision_instead_of_confusion():
 def test_curves_leave_out_what_was_not_recorded():
     epochs = [{"loss": loss, "validation_loss": None} for loss in (0.0, float("nan"), 0.0)]
     [curves] = charts.learning_curves(epochs)
-    assert curves.lines == {"loss": [(1, 0), (3, 0)]}
+    assert curves.lines == {"training": [(1, 0), (3, 0)]}
     assert curves.plot.across.ticks == [0, 1, 2, 3]
 
 

@@ -67,18 +67,19 @@ class Curves(NamedTuple):
 
 def learning_curves(epochs: Sequence[dict[str, float | None]]) -> list[Curves]:
     """A chart of the losses and one of the accuracies, for those that were recorded."""
-    lines: dict[str, list[tuple[float, float]]] = {}
-    for number, epoch in enumerate(epochs, 1):
-        for name, value in epoch.items():
-            if value is not None and math.isfinite(value):
-                lines.setdefault(name.replace("_", " "), []).append((number, value))
-    across = Axis(0, max(len(epochs), 1), "Epoch", least_step=1)
+
+    def line(name: str) -> list[tuple[float, float]]:
+        values = enumerate((epoch.get(name) for epoch in epochs), 1)
+        return [(at, value) for at, value in values if value is not None and math.isfinite(value)]
+
+    across = Axis(0, len(epochs), "Epoch", least_step=1)
     found = []
     for measure in ("loss", "accuracy"):
-        if chosen := {name: line for name, line in lines.items() if name.endswith(measure)}:
-            highest = max(value for line in chosen.values() for _, value in line)
+        both = {"training": line(measure), "validation": line(f"validation_{measure}")}
+        if lines := {name: points for name, points in both.items() if points}:
+            highest = max(value for points in lines.values() for _, value in points)
             up = Axis(0, 1.05 * highest or 1) if measure == "loss" else shares("")
-            found.append(Curves(measure.capitalize(), Plot(across, up), chosen))
+            found.append(Curves(measure.capitalize(), Plot(across, up), lines))
     return found
 
 

@@ -1,0 +1,134 @@
+const HUES = [185, 55, 275, 15, 135, 235, 335, 90, 305, 160];
+const MIN_SPAN_SECONDS = 2;
+const LIVE_SPAN_SECONDS = 20;
+
+const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+
+/**
+ * One recording's playback, zoom and colours, shared by all the timelines that show it.
+ * It sends "change" at most once for each repaint.
+ */
+export class Deck extends EventTarget {
+  audio = new Audio();
+  duration = 0;
+  live = false;
+  #position = 0;
+  #stopAt = Infinity;
+  #zoomed = null;
+  #colours = new Map();
+  #due = false;
+
+  /** `signal` ends playback and frees the file. */
+  constructor(signal) {
+    super();
+    for (const type of ["play", "pause", "error", "loadedmetadata"]) {
+      this.audio.addEventListener(type, () => this.changed());
+    }
+    this.audio.ontimeupdate = () => this.#advance(); // a hidden tab does not repaint
+    signal.addEventListener("abort", () => {
+      this.audio.pause();
+      URL.revokeObjectURL(this.audio.src);
+    });
+  }
+
+  /** An <audio> element reads the file as it plays, and never decodes all of it. */
+  load(file) {
+    this.audio.preload = "metadata";
+    this.audio.src = URL.createObjectURL(file);
+  }
+
+  get playable() {
+    return Boolean(this.audio.src) && !this.audio.error;
+  }
+
+  get playing() {
+    return this.playable && !this.audio.paused;
+  }
+
+  get position() {
+    return this.#position;
+  }
+
+  /** The stretch that is on screen, in seconds. */
+  get view() {
+    if (this.live) {
+      return { start: Math.max(this.duration - LIVE_SPAN_SECONDS, 0), span: LIVE_SPAN_SECONDS };
+    }
+    return this.#zoomed ?? { start: 0, span: this.duration || 1 };
+  }
+
+  colour(label) {
+    if (!this.#colours.has(label)) {
+      this.#colours.set(label, `oklch(0.68 0.125 ${HUES[this.#colours.size % HUES.length]})`);
+    }
+    return this.#colours.get(label);
+  }
+
+  changed() {
+    if (this.#due) return;
+    this.#due = true;
+    requestAnimationFrame(() => {
+      this.#due = false;
+      this.#advance();
+      this.dispatchEvent(new Event("change"));
+      if (this.playing) this.changed();
+    });
+  }
+
+  #advance() {
+    if (!this.playing) return;
+    const wasVisible = this.#isVisible(this.#position);
+    this.#position = Math.min(this.audio.currentTime, this.#stopAt);
+    if (this.#position === this.#stopAt) this.audio.pause();
+    else if (wasVisible) this.#reveal(this.#position);
+  }
+
+  #isVisible(seconds) {
+    return seconds >= this.view.start && seconds <= this.view.start + this.view.span;
+  }
+
+  #reveal(seconds) {
+    if (!this.#isVisible(seconds)) this.show(seconds - this.view.span / 10, this.view.span);
+  }
+
+  seek(seconds) {
+    this.#position = clamp(seconds, 0, this.duration);
+    this.#stopAt = Infinity;
+    if (this.playable) this.audio.currentTime = this.#position;
+    this.#reveal(this.#position);
+    this.changed();
+  }
+
+  play(start, end = Infinity) {
+    this.seek(start);
+    this.#stopAt = end;
+    // A format that cannot be played shows in `audio.error`, and an interrupted start is no fault.
+    if (this.playable) this.audio.play().catch(() => this.changed());
+  }
+
+  toggle() {
+    if (this.playing) this.audio.pause();
+    else this.play(this.audio.ended || this.#position >= this.duration ? 0 : this.#position);
+  }
+
+  show(start, span) {
+    const fits = span >= this.duration;
+    this.#zoomed = fits ? null : { start: clamp(start, 0, this.duration - span), span };
+    this.changed();
+  }
+
+  /** Multiplies the span by `factor`, and keeps the moment `around` where it is on screen. */
+  zoom(factor, around = this.#position) {
+    const { start, span } = this.view;
+    const anchor = this.#isVisible(around) ? around : start + span / 2;
+    const next = Math.max(span * factor, MIN_SPAN_SECONDS);
+    this.show(anchor - ((anchor - start) * next) / span, next);
+  }
+
+  /** Plays an event, after zooming in if it would be too thin to see. */
+  playEvent({ start, end }) {
+    const span = Math.max(4 * (end - start), 30);
+    if (this.view.span > 10 * span) this.show((start + end - span) / 2, span);
+    this.play(start, end);
+  }
+}
