@@ -111,7 +111,9 @@ def test_overlapping_classes_vote_by_their_thresholds():
     bundle = toy(activation="sigmoid", thresholds=(0.5, 0.2, 0.9))
     samples = saying([(0.6, 0.3, 0.8), (0.1, 0.3, 0.8)], "sigmoid")
     assert respond(bundle, samples, aggregate="vote")["probabilities"] == {
-        "dog": 1, "cat": 0.5, "rain": 0
+        "dog": 1,
+        "cat": 0.5,
+        "rain": 0,
     }
 
 
@@ -145,7 +147,12 @@ def test_the_judge_decides_labels_but_not_probabilities(monkeypatch):
     monkeypatch.setattr(pipeline, "Judge", NoRain)
     response = respond(toy(), saying([(0.1, 0.1, 0.8)] * 3 + [(0.1, 0.7, 0.2)]), top_k=1)
     assert (response["label"], response["probabilities"]) == ("dog", {"rain": 0.65, "dog": 0.25})
-    assert response["frames"][0] == {"start": 0, "end": 1, "label": None, "probabilities": {"rain": 0.8}}
+    assert response["frames"][0] == {
+        "start": 0,
+        "end": 1,
+        "label": None,
+        "probabilities": {"rain": 0.8},
+    }
     assert [event["label"] for event in response["events"]] == ["dog"]
 
 

@@ -58,6 +58,7 @@ class LocalAdmin:
 
 
 class Listing(Record):
+    default: str
     models: list[Model]
 
 
@@ -71,6 +72,9 @@ class RemoteAdmin:
 
     def models(self) -> list[Model]:
         return self._ask(Listing, "GET", "/models").models
+
+    def default_model(self) -> str:
+        return self._ask(Listing, "GET", "/models").default
 
     def resolve(self, reference: str) -> Version:
         model = self._ask(Model, "GET", f"/models/{Reference.parse(reference).name}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from app.cli import keys, models
+from app.cli import classify, keys, models
 from app.cli.output import note
 from app.errors import EarmarkError
 
@@ -63,6 +63,9 @@ def earmark(
     ] = False,
 ) -> None:
     """Classify environmental sound, and train and manage the models that do it."""
+
+
+cli.command()(classify.classify)
 
 
 @cli.command()

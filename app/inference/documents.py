@@ -11,6 +11,7 @@ from app.manifest import Manifest
 
 Kind = Literal["waveform", "frame", "event", "summary"]
 Document = dict[str, Any]
+Group = tuple[Kind, list[Document]]
 
 DECIMALS = 6
 PEAK_DECIMALS = 4
@@ -23,10 +24,10 @@ class Describer:
         self._listed = min(options.top_k or len(self._labels), len(self._labels))
         self._with_frames = options.frames
 
-    def __call__(self, item: Update | Summary) -> list[tuple[Kind, list[Document]]]:
+    def __call__(self, item: Update | Summary) -> list[Group]:
         if isinstance(item, Summary):
             return [("summary", [_summary(item)])]
-        groups: list[tuple[Kind, list[Document]]] = []
+        groups: list[Group] = []
         if item.waveform:
             groups.append(("waveform", [_waveform(item.waveform)]))
         if self._with_frames and len(item.frames.starts):

@@ -1,0 +1,1 @@
+"""What `earmark classify` does with its files: find, spread out, keep and print."""

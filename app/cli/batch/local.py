@@ -1,0 +1,153 @@
+"""Classifying on this machine: in threads that share a runner, or in a process for each core."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import NamedTuple
+
+from app.audio.limits import AudioLimits
+from app.bundle import Bundle
+from app.cli.batch.sources import Source
+from app.cli.batch.work import Engine, Groups, StreamingEngine, Task, Warnings
+from app.errors import EarmarkError
+from app.inference.classify import classify
+from app.inference.documents import Describer
+from app.inference.results import ModelId
+from app.inference.runners import load_runner
+from app.inference.scoring import Scorer
+from app.serving.batcher import Batcher
+from app.serving.model import LoadedModel
+
+# Decoders hold the GIL between packets, so processes scale further than threads. Each takes a few
+# tenths of a second to start, which about this much audio repays.
+PROCESS_BYTES = 16 << 20
+
+OpenScorer = Callable[[], AbstractContextManager[Scorer]]
+
+
+class Model(NamedTuple):
+    id: ModelId
+    bundle: Bundle
+    limits: AudioLimits
+
+
+class Threads(StreamingEngine):
+    def __init__(
+        self, task: Task, model: Model, scorer: OpenScorer, jobs: int = 1, ahead: int = 0
+    ) -> None:
+        super().__init__(task, jobs)
+        self._model, self._scorer, self._ahead = model, scorer, ahead
+
+    def _groups(self, source: Source) -> Groups:
+        (model, bundle, limits), options = self._model, self.task.options
+        describe = Describer(bundle.manifest, options)
+        with source.path.open("rb") as file, self._scorer() as scorer:
+            items = classify(file, model, bundle, scorer, options, limits, ahead=self._ahead)
+            with closing(items):
+                for item in items:
+                    self._check_stopped()
+                    yield from describe(item)
+
+
+def one_core(task: Task, model: Model) -> Threads:
+    """The engine within a worker."""
+    return Threads(task, model, partial(nullcontext, load_runner(model.bundle, "cpu")))
+
+
+class Processes(Engine):
+    """Each thread that asks has a worker of its own, so a crash costs only the file it was on."""
+
+    def __init__(self, task: Task, model: Model, jobs: int) -> None:
+        super().__init__(task, jobs)
+        self._model = model
+        self._workers: dict[int, tuple[BaseProcess, Connection]] = {}
+
+    def save(self, source: Source, path: Path) -> Warnings:
+        thread = threading.get_ident()
+        try:
+            if thread not in self._workers:
+                self._start(thread)
+            self._check_stopped()
+            connection = self._workers[thread][1]
+            connection.send((source, path))
+            outcome: Warnings | Exception = connection.recv()
+        except (EOFError, ConnectionError):
+            self._check_stopped()
+            status = self._end(thread)
+            raise EarmarkError(
+                f"The worker on this file ended with status {status}, perhaps for lack of memory."
+            ) from None
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def stop(self) -> None:
+        super().stop()
+        for process, _ in list(self._workers.values()):
+            process.kill()
+
+    def close(self) -> None:
+        for thread in list(self._workers):
+            self._end(thread)
+
+    def _start(self, thread: int) -> None:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        with theirs:
+            process = context.Process(target=_work, args=(theirs,), daemon=True)
+            process.start()
+        self._workers[thread] = process, ours
+        ours.send((self.task, self._model))
+
+    def _end(self, thread: int) -> int | None:
+        process, connection = self._workers.pop(thread)
+        process.kill()
+        process.join()
+        connection.close()
+        return process.exitcode
+
+
+def _work(connection: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    try:
+        engine = one_core(*connection.recv())
+        while True:
+            source, path = connection.recv()
+            try:
+                connection.send(engine.save(source, path))
+            except Exception as error:
+                connection.send(error)
+    except (EOFError, ConnectionError):
+        pass
+
+
+def _follow_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+@contextmanager
+def local_engine(
+    task: Task, model: Model, sources: Sequence[Source], device: str, jobs: int
+) -> Iterator[Engine]:
+    runner = load_runner(model.bundle, device)  # a bad bundle fails here, not once for every file
+    sizes = [source.size for source in sources]
+    # A file that is more than one core's share of the work needs the others' help.
+    balanced = sum(sizes) >= jobs * max(PROCESS_BYTES, *sizes, 0)
+    if device == "cpu" and jobs > 1 and balanced:
+        with closing(Processes(task, model, jobs)) as engine:
+            yield engine
+    else:
+        runner.lanes = min(runner.lanes, jobs)
+        with closing(Batcher(runner.lanes)) as batcher:
+            scorer = partial(batcher.scorer, LoadedModel(model.id, model.bundle, runner))
+            yield Threads(task, model, scorer, jobs, ahead=2 * runner.lanes)

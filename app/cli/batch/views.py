@@ -1,0 +1,138 @@
+"""Results for people: with bars and a timeline in a terminal, and as plain text in a pipe."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from rich.console import Console, JustifyMethod, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from app.cli.output import printable
+from app.inference.documents import Document
+from app.inference.exports import Export
+from app.inference.options import Options
+
+BAR_CELLS = 30
+LABEL_CELLS = 32
+LEVELS = "·▁▂▃▄▅▆▇█"
+SHOWN_TRACKS = 12
+SHOWN_EVENTS = 20
+
+
+def clock(seconds: float) -> str:
+    minutes, hundredths = divmod(round(seconds * 100), 6000)
+    hours = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    return f"{hours}:{hundredths / 100:05.2f}"
+
+
+def _verdict(summary: Document) -> str:
+    if summary["label"] is not None:
+        return printable(summary["label"])
+    return "(unknown)" if summary["probabilities"] else "(silent)"
+
+
+def _bar(probability: float, cells: int) -> str:
+    whole, eighths = divmod(round(probability * cells * 8), 8)
+    return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()).ljust(cells)
+
+
+class Plain(Export):
+    """Tab-separated. A `brief` one has one line for a recording."""
+
+    def __init__(self, options: Options, *, brief: bool) -> None:
+        super().__init__(options)
+        self._brief = brief
+
+    def _pieces(self) -> Iterator[bytes]:
+        return (("\t".join(map(printable, row)) + "\n").encode() for row in self._rows())
+
+    def _rows(self) -> Iterator[tuple[str, ...]]:
+        summary = self._summary
+        probability = summary["probabilities"].get(summary["label"])
+        yield summary["file"], _verdict(summary), f"{probability:.3f}" if probability else "-"
+        if self._brief:
+            return
+        for label, value in summary["probabilities"].items():
+            yield "", "class", label, f"{value:.3f}"
+        for event in chain.from_iterable(self._events.chunks()):
+            times = f"{event['start']:.3f}", f"{event['end']:.3f}"
+            yield "", "event", event["label"], f"{event['probability']:.3f}", *times
+
+
+class Drawn(Export):
+    def __init__(self, options: Options, terminal: Console, *, brief: bool) -> None:
+        super().__init__(options)
+        self._brief, self._terminal = brief, terminal
+
+    def _pieces(self) -> Iterator[bytes]:
+        with self._terminal.capture() as capture:
+            if self._brief:
+                self._terminal.print(self._line(), soft_wrap=True)
+            else:
+                self._terminal.print(*self._block(), sep="\n", end="\n")
+        yield capture.get().encode()
+
+    def _line(self) -> Text:
+        summary = self._summary
+        probability = summary["probabilities"].get(summary["label"])
+        verdict = Text(_verdict(summary), "dim" if probability is None else "bold")
+        verdict.truncate(20, overflow="ellipsis", pad=True)
+        share = "" if probability is None else f"{probability:.0%}"
+        bar = _bar(probability or 0, 10), "cyan"
+        return Text.assemble(verdict, " ", bar, f" {share:>4}  ", printable(summary["file"]))
+
+    def _block(self) -> Iterator[RenderableType]:
+        summary = self._summary
+        model = printable("{name}:{version}".format_map(summary["model"]))
+        facts = f"  {clock(summary['audio']['duration'])}, {model}", "dim"
+        yield Text.assemble(printable(summary["file"]), ": ", (_verdict(summary), "bold"), facts)
+        classes = _grid("left", "left", "right")
+        cells = max(5, min(BAR_CELLS, self._terminal.width - LABEL_CELLS - 14))
+        for label, value in summary["probabilities"].items():
+            style = "cyan" if label == summary["label"] else "dim"
+            classes.add_row(_label(label), Text(_bar(value, cells), style), f"{value:.1%}")
+        if classes.rows:
+            yield from ("", classes)
+        yield from self._timeline()
+        yield ""
+
+    def _timeline(self) -> Iterator[RenderableType]:
+        """A track for each class with events, as high as they are probable; then the first few."""
+        duration = self._summary["audio"]["duration"]
+        cells = max(20, min(100, self._terminal.width - LABEL_CELLS - 6))
+        tracks: dict[str, list[int]] = {}
+        count = 0
+        for event in chain.from_iterable(self._events.chunks()):
+            count += 1
+            track = tracks.setdefault(event["label"], [0] * cells)
+            first, last = (round(event[edge] / duration * cells) for edge in ("start", "end"))
+            for cell in range(min(first, cells - 1), max(last, min(first + 1, cells))):
+                track[cell] = max(track[cell], 1, round(event["probability"] * (len(LEVELS) - 1)))
+        if not count:
+            return
+        timeline = _grid("left", "left")
+        for label in sorted(tracks, key=lambda label: -max(tracks[label]))[:SHOWN_TRACKS]:
+            marks = ((LEVELS[level], "green" if level else "dim") for level in tracks[label])
+            timeline.add_row(_label(label), Text.assemble(*marks))
+        timeline.add_row("", Text("0:00" + clock(duration).rjust(cells - 4), "dim"))
+        events = _grid("left", "right", "right", "right", "left")
+        for event in islice(chain.from_iterable(self._events.chunks()), SHOWN_EVENTS):
+            times = clock(event["start"]), f"to {clock(event['end'])}"
+            when = Text(printable(event.get("start_time", "")), "dim")
+            events.add_row(_label(event["label"]), *times, f"{event['probability']:.0%}", when)
+        yield from ("", timeline, "", events)
+        if count > SHOWN_EVENTS:
+            yield Text(f"  and {count - SHOWN_EVENTS:,} more; --format csv lists them all", "dim")
+
+
+def _label(label: str) -> Text:
+    text = Text(f"  {printable(label)}")
+    text.truncate(LABEL_CELLS, overflow="ellipsis")
+    return text
+
+
+def _grid(*justifications: JustifyMethod) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for justify in justifications:
+        table.add_column(justify=justify, no_wrap=True)
+    return table

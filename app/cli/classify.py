@@ -1,0 +1,88 @@
+"""`earmark classify`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from app.cli.target import ApiKey, Url
+from app.errors import InvalidInput
+
+
+def classify(
+    ctx: typer.Context,
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", readable=False, help="Files, folders, or - for stdin."),
+    ],
+    model: Annotated[
+        str | None, Option(metavar="REF", help="NAME, NAME@ALIAS or NAME:VERSION.")
+    ] = None,
+    format: Annotated[
+        Literal["table", "json", "ndjson", "csv", "raven", "audacity"] | None,
+        Option(case_sensitive=False, help="Default: table, or json with --output."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="The same as --format json.")] = False,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", file_okay=False, help="Write a result for each recording here."),
+    ] = None,
+    aggregate: Annotated[
+        Literal["mean", "vote", "max"] | None,
+        Option(case_sensitive=False, help="How frames make one result. Default: the model's."),
+    ] = None,
+    overlap: Annotated[
+        float | None, Option(help="Of frames, from 0 to 0.9. Default: the model's.")
+    ] = None,
+    top_k: Annotated[int | None, Option(help="Classes listed; 0 lists all. Default: 10.")] = None,
+    frames: Annotated[bool, Option(help="List the frames in json and ndjson.")] = True,
+    threshold: Annotated[
+        list[str] | None,
+        Option(metavar="[LABEL:]P", help="Where events start. Repeatable. Default: the model's."),
+    ] = None,
+    hysteresis: Annotated[
+        float | None, Option(help="Events end this share below their threshold. Default: 0.2.")
+    ] = None,
+    merge_gap: Annotated[
+        float | None, Option(metavar="SECONDS", help="Join a class's events across such gaps.")
+    ] = None,
+    min_duration: Annotated[
+        float | None, Option(metavar="SECONDS", help="Drop shorter events.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Report events of this class only. Repeatable."),
+    ] = None,
+    start_time: Annotated[
+        str | None,
+        Option(metavar="TIME", help="When the recording began: 2026-05-01T05:30:00+02:00."),
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, max=4096, help="Files at once. Default: one for each core.")
+    ] = None,
+    url: Url = None,
+    key: ApiKey = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the files over this Ray cluster.")
+    ] = None,
+) -> None:
+    """Classify recordings. A run that was stopped resumes when the command is repeated."""
+    from pydantic import ValidationError
+
+    from app.cli.batch.command import Command
+    from app.inference.options import Options
+    from app.settings import Settings
+
+    given = {name: ctx.params.get(name) for name in Options.model_fields}
+    try:
+        options = Options.model_validate({k: v for k, v in given.items() if v is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        option, why = str(problem["loc"][0]).replace("_", "-"), problem["msg"]
+        raise InvalidInput(f"--{option}: {why.removeprefix('Value error, ')}.") from None
+    if as_json and format not in (None, "json"):
+        raise InvalidInput(f"Give --json or --format {format}, not both.")
+    format = format or ("json" if as_json or output else "table")
+    if not Command(paths, model, format, options, output, jobs, url, key, ray).run(Settings()):
+        raise typer.Exit(1)
