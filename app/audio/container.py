@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import av
 from av.audio.stream import AudioStream
@@ -12,6 +12,8 @@ from app.audio import layout
 from app.audio.excerpt import Excerpt
 from app.audio.refusals import SEND_AUDIO, unreadable
 from app.errors import InvalidAudio
+
+Packet: TypeAlias = "av.Packet[AudioStream]"
 
 # Only containers that hold their own media. A playlist would have FFmpeg open what it names.
 FORMATS = (
@@ -86,7 +88,7 @@ class Container:
             best.codec_context.options = {"err_detect": "crccheck+explode"}
         return best
 
-    def packets(self) -> Iterator["av.Packet[Any]"]:
+    def packets(self) -> Iterator[Packet]:
         """Ends with an empty packet, which drains the decoder."""
         try:
             yield from self._input.demux(self.stream)

@@ -1,11 +1,7 @@
 """Finds how much audio is missing before a packet, so that later times stay true."""
 
-from typing import Any
-
-import av
-
 from app.audio import layout
-from app.audio.container import Container
+from app.audio.container import Container, Packet
 
 UNCONFIRMED_GAP_SECONDS = 60  # a longer jump needs a header or lost bytes that account for it
 MAX_JUNK_BYTES = 1 << 25  # FFmpeg keeps all it reads while it looks for an mp3 frame
@@ -19,18 +15,26 @@ class Timeline:
         self.end_byte = 0  # of the last good packet
         self.seconds = 0.0  # decoded or filled
 
-    def gap_before(self, packet: "av.Packet[Any]", seconds: float) -> float:
+    def gap_before(self, packet: Packet, seconds: float) -> float:
         """Takes a packet that decoded to `seconds` of audio."""
         raise NotImplementedError
 
-    def lose(self, packet: "av.Packet[Any]") -> None:
+    def lose(self, packet: Packet) -> None:
         """Takes a packet that could not be decoded."""
         raise NotImplementedError
 
     def is_cut(self, sample_rate: int) -> bool:
         raise NotImplementedError
 
-    def _seconds_in_skipped_bytes(self, packet: "av.Packet[Any]") -> float:
+    def _advance(self, packet: Packet, gap: float, seconds: float) -> float:
+        size = packet.size
+        self.end_byte = (packet.pos or self.end_byte) + size
+        self._good_bytes += size
+        self._good_seconds += seconds
+        self.seconds += gap + seconds
+        return gap
+
+    def _seconds_in_skipped_bytes(self, packet: Packet) -> float:
         skipped = (packet.pos or 0) - self.end_byte
         return max(0, skipped) * self._good_seconds / self._good_bytes if self._good_bytes else 0
 
@@ -48,38 +52,31 @@ class ByTimestamps(Timeline):
         self._origin: float | None = None  # the timestamp of the first sample
         self._expected = 0.0  # where the next packet's timestamp should put it
         self._lost_seconds: float | None = None
-        self._last: av.Packet[Any] | None = None
+        self._last: Packet | None = None
 
-    def gap_before(self, packet: "av.Packet[Any]", seconds: float) -> float:
+    def gap_before(self, packet: Packet, seconds: float) -> float:
         gap = self._lost_seconds or 0.0
         if (pts := packet.pts) is not None:
-            if self._origin is None or not self._good_seconds:  # priming may be dropped in part
-                self._origin = (pts + (packet.duration or 0)) * self._tick - seconds - gap
-                if not packet.duration:
-                    self._origin += seconds
-                start = self.seconds + gap
-            else:
-                start = pts * self._tick - self._origin
-                # A clock that drifts makes no jump, and a return from a stray time leaves no lag.
-                jump = min(start - self._expected, start - self.seconds)
-                if jump > self._jitter or (self._lost_seconds is not None and jump > 0):
-                    gap = jump if self._is_believable(jump, packet) else gap or 1e-9
+            if self._origin is None:
+                dropped_priming = max(0, (packet.duration or 0) * self._tick - seconds)
+                self._origin = pts * self._tick + min(dropped_priming, 0.2) - gap - self.seconds
+            start = pts * self._tick - self._origin
+            # A clock that drifts makes no jump, and a return from a stray time leaves no lag.
+            jump = min(start - self._expected, start - self.seconds)
+            if jump > self._jitter or (self._lost_seconds is not None and jump > 0):
+                gap = jump if self._is_believable(jump, packet) else gap or self._tick
+            start = max(start, 0)
             self._expected = start + seconds
         else:
             self._expected += gap + seconds
-        size = packet.size
-        self.end_byte = (packet.pos or self.end_byte) + size
-        self._good_bytes += size
-        self._good_seconds += seconds
-        self.seconds += gap + seconds
         self._lost_seconds, self._last = None, packet
-        return gap
+        return self._advance(packet, gap, seconds)
 
-    def lose(self, packet: "av.Packet[Any]") -> None:
+    def lose(self, packet: Packet) -> None:
         seconds = min(max(0, packet.duration or 0) * self._tick, 2)
         self._lost_seconds = (self._lost_seconds or 0) + seconds
 
-    def _is_believable(self, gap: float, packet: "av.Packet[Any]") -> bool:
+    def _is_believable(self, gap: float, packet: Packet) -> bool:
         if (declared := self._container.declared_seconds) and self.seconds < declared:
             return self.seconds + gap < declared + 1
         return gap < UNCONFIRMED_GAP_SECONDS + 2 * self._seconds_in_skipped_bytes(packet)
@@ -103,36 +100,27 @@ class ByPosition(Timeline):
     def __init__(self, container: Container) -> None:
         super().__init__(container)
         self._last_start = 0
-        self._run = 0  # of good packets without a byte between them
         self._lost_frame = False
-        self.convincing = False  # almost any bytes hold something that looks like a frame or two
 
-    def gap_before(self, packet: "av.Packet[Any]", seconds: float) -> float:
-        start, size, gap = packet.pos or 0, packet.size, 0.0
-        if start != self.end_byte:
-            gap, self._run = self._seconds_in_skipped_bytes(packet), 0
-        self._run += 1
-        self._last_start, self.end_byte, self._lost_frame = start, start + size, False
-        self._good_bytes += size
-        self._good_seconds += seconds
-        self.seconds += gap + seconds
-        container = self._container
-        container.view.size = min(container.file.size, start + MAX_JUNK_BYTES)
-        return gap
+    def gap_before(self, packet: Packet, seconds: float) -> float:
+        start = packet.pos or 0
+        gap = self._seconds_in_skipped_bytes(packet) if start != self.end_byte else 0
+        self._last_start, self._lost_frame = start, False
+        self._container.view.size = min(self._container.file.size, start + MAX_JUNK_BYTES)
+        return self._advance(packet, gap, seconds)
 
-    def lose(self, packet: "av.Packet[Any]") -> None:
-        self._lost_frame |= bytes(packet).startswith(b"\xff")
+    def lose(self, packet: Packet) -> None:
+        self._lost_frame |= starts_with_frame(packet)
 
     def is_cut(self, sample_rate: int) -> bool:
-        container = self._container
-        return (
-            (self._lost_frame and container.next_start is None)
-            or container.file.size - self.end_byte
-            > MAX_JUNK_BYTES / 2
-            > (container.next_start or 0) * 2**30
-            or (
-                container.format == "mp3"
-                and layout.mp3_is_cut(container.file, self._last_start, sample_rate)
-            )
-            or self._is_short_of_declared(self.seconds, sample_rate)
-        )
+        container, file = self._container, self._container.file
+        if container.next_start is None and (self._lost_frame or container.view.size < file.size):
+            return True
+        if container.format == "mp3" and layout.mp3_is_cut(file, self._last_start, sample_rate):
+            return True
+        return self._is_short_of_declared(self.seconds, sample_rate)
+
+
+def starts_with_frame(packet: Packet) -> bool:
+    """FFmpeg leaves junk at the front of the next frame's packet, and would skip it unnoticed."""
+    return packet.size > 0 and memoryview(packet)[0] == 0xFF

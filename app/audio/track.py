@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
 
 import av
 
 from app.audio import layout
 from app.audio.blocks import STRETCH_SAMPLES, Block
-from app.audio.container import UNTIMED_FORMATS, Container
+from app.audio.container import UNTIMED_FORMATS, Container, Packet
 from app.audio.damage import Damage
 from app.audio.gather import Gatherer
 from app.audio.limits import AudioLimits
-from app.audio.timeline import ByPosition, ByTimestamps
+from app.audio.timeline import ByPosition, ByTimestamps, starts_with_frame
 
 AMR_RATES = {"amrnb": 8000, "amrwb": 16000}
 AMR_PAUSE_BYTES = 6  # at most. FFmpeg cannot decode the packets that a phone sends in a pause.
 AMR_PACKET_SECONDS = 0.02
 BLOCKS_PER_FORECAST = 64
+MAX_PADDING_SAMPLES = 4096  # with which an encoder fills its last packet
 
 
 class Track:
@@ -53,56 +53,60 @@ class Track:
                     self._limits.check_duration(float("inf"))
 
     def _decode(self) -> Iterator[Block]:
-        container, gatherer, timeline = self._container, self._gatherer, self._timeline
-        decode, untimed, ready = self._decoder.decode, self._untimed, gatherer.ready
-        lead = container.lead_seconds
-        for packet in container.packets():
-            if untimed and self._meets_tag(packet):
+        gatherer, timeline = self._gatherer, self._timeline
+        for packet in self._container.packets():
+            if self._untimed and self._meets_tag(packet):
                 break
-            try:
-                if untimed and packet.size and memoryview(packet)[0] != 0xFF:
-                    raise ValueError("FFmpeg would skip the junk, and its time with it")
-                frames = decode(packet)
-            except (av.FFmpegError, ValueError):
-                if not (frames := self._amr_pause(packet)):
-                    if packet.size:
-                        timeline.lose(packet)
-                    continue
+            if not (frames := self._frames(packet)):
+                continue
+            if not gatherer.sample_rate:
+                yield from self._begin(frames[0])
             seconds = 0.0
             for frame in frames:
-                if untimed:  # an mp3 frame comes out with the rate of the one before
-                    frame.sample_rate = self._decoder.sample_rate
                 seconds += frame.samples / (frame.sample_rate or 1)
-            gap = timeline.gap_before(packet, seconds) if packet.size else 0
-            if frames and not gatherer.sample_rate:
-                first = frames[0]
-                gatherer.expect(first.format.name, first.layout.nb_channels, first.sample_rate)
-                if 0.03 < lead < 3600:
-                    self._start_seconds += lead
-                    yield from self._silence(lead)
-                gap = timeline.seconds - seconds
-            if gap > 0 and gatherer.sample_rate:
+            if not packet.size:
+                timeline.seconds += seconds
+            elif (gap := timeline.gap_before(packet, seconds)) > 0:
                 end = self._start_seconds + timeline.seconds - seconds
                 self._damage.silenced(max(0, end - gap), end)
                 yield from self._silence(gap)
             for frame in frames:
                 gatherer.add(frame)
-            while ready:
-                yield ready.pop(0)
+            while gatherer.ready:
+                yield gatherer.ready.pop(0)
         if gatherer.sample_rate:
             self._finish()
-            yield from ready
+            yield from gatherer.ready
 
-    def _meets_tag(self, packet: "av.Packet[Any]") -> bool:
+    def _frames(self, packet: Packet) -> list[av.AudioFrame]:
+        if self._untimed and not starts_with_frame(packet):
+            return []
+        try:
+            frames = self._decoder.decode(packet)
+        except av.FFmpegError:
+            if not (frames := self._amr_pause(packet)) and packet.size:
+                self._timeline.lose(packet)
+            return frames
+        if self._untimed and frames:  # an mp3 frame comes out with the rate of the one before
+            frames[0].sample_rate = self._decoder.sample_rate
+        return frames
+
+    def _begin(self, first: av.AudioFrame) -> Iterator[Block]:
+        self._gatherer.expect(first.format.name, first.layout.nb_channels, first.sample_rate)
+        if 0.03 < (lead := self._container.lead_seconds) < 3600:
+            self._start_seconds += lead
+            yield from self._silence(lead)
+
+    def _meets_tag(self, packet: Packet) -> bool:
         """A tag after frames ends this file. Its bytes must not be taken for audio, or for loss."""
         end = self._timeline.end_byte
-        if not end or (packet.pos == end and packet.size and memoryview(packet)[0] == 0xFF):
+        if not end or (packet.pos == end and starts_with_frame(packet)):
             return False
         if layout.tag_bytes(self._container.file, end):
             self._container.next_start = end
         return self._container.next_start is not None
 
-    def _amr_pause(self, packet: "av.Packet[Any]") -> list[av.AudioFrame]:
+    def _amr_pause(self, packet: Packet) -> list[av.AudioFrame]:
         rate = AMR_RATES.get(self._decoder.name)
         if not rate or not 0 < packet.size <= AMR_PAUSE_BYTES:
             return []
@@ -124,8 +128,8 @@ class Track:
         container, gatherer = self._container, self._gatherer
         if container.cut_off or self._timeline.is_cut(gatherer.sample_rate):
             self._damage.cut_off = True
-        elif container.format == "mov" and (declared := container.declared_seconds):
+        elif container.format in ("mov", "ogg") and (declared := container.declared_seconds):
             padding = round((self._timeline.seconds - declared) * gatherer.sample_rate)
-            if 0 < padding < self._decoder.frame_size:  # which fills the last AAC packet
+            if 0 < padding < MAX_PADDING_SAMPLES:
                 gatherer.drop_last(padding)
         gatherer.flush()
