@@ -3,7 +3,7 @@
 The published file has its batch norms folded into the convolutions.
 """
 
-from app.networks.layers import Conv, Dense, GlobalPool, Layer, LogMel, ReLU
+from app.networks.layers import Conv, Dense, GlobalPool, Layer, LogMel, ReLU, Sqrt
 from app.networks.network import Network
 
 HOP_SAMPLES = 7_680
@@ -37,3 +37,8 @@ def _layers() -> tuple[Layer, ...]:
 
 
 NETWORK = Network(architecture="yamnet", sample_rate=16_000, frame_samples=15_600, layers=_layers())
+
+# What a new head is put on. The last pointwise layer is left out: it is specialised to AudioSet's
+# classes, and transfers worse than its input. The maximum keeps a short sound in a longer frame.
+TRANSFER_BODY = (*NETWORK.layers[:-4], GlobalPool(with_max=True), Sqrt())
+TRANSFER_FRAME_SAMPLES = 32_000

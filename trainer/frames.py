@@ -1,0 +1,77 @@
+"""What a network makes of a dataset's frames, cut as serving cuts them, within a bounded size."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from app.arrays import Floats, Indices
+from app.audio.framing import Framer, audible
+from app.inference.scoring import Runner, Scores, Span
+from app.manifest import Manifest
+from trainer.cache import Clips
+from trainer.evaluate import each_clip
+from trainer.progress import quiet
+
+EXCERPT_FRAMES = 32
+
+
+class FrameTable(NamedTuple):
+    """One row per audible frame. A clip's frames are together and in order."""
+
+    logits: Floats
+    embeddings: Floats
+    clips: Indices
+
+
+def score_frames(manifest: Manifest, runner: Runner, clips: Clips, limit: int) -> FrameTable:
+    """About `limit` frames at most. Past that, rare classes and short clips are kept first."""
+    frame, hop = manifest.network.frame_samples, manifest.hop_samples()
+    floor = 10 ** (manifest.silence_dbfs / 20)
+    widths = manifest.network.classes, manifest.network.embedding_width
+    nothing = Scores(*(np.empty((0, width), np.float32) for width in widths))
+
+    def score(samples: Floats) -> Scores:
+        framer = Framer(frame, hop, manifest.padding, EXCERPT_FRAMES)
+        spans = [
+            Span(stretch.samples, starts)
+            for stretch in [*framer.push(samples), *framer.finish()]
+            if len(starts := stretch.starts[audible(stretch, frame, floor)])
+        ]
+        return runner.score(spans) if spans else nothing
+
+    excerpts, owners = _excerpts(clips, frame, hop, limit)
+    scores = each_clip(score, excerpts, runner, quiet)
+    logits, embeddings = map(np.concatenate, zip(nothing, *scores, strict=True))
+    return FrameTable(logits, embeddings, np.repeat(owners, [len(s.logits) for s in scores]))
+
+
+def classes_of(targets: Floats) -> Indices:
+    """Each row's rarest class. Background is one more class, the last."""
+    member = np.column_stack([targets > 0, ~targets.any(axis=1)])
+    return np.asarray((member / np.maximum(1, member.sum(axis=0))).argmax(axis=1))
+
+
+def in_turns(groups: Indices, order: Indices) -> Indices:
+    """`order`, rearranged to take one from each group in turn."""
+    by_group = np.argsort(groups[order], kind="stable")
+    grouped = groups[order][by_group]
+    turns = np.empty(len(order), np.int64)
+    turns[by_group] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
+    return order[np.argsort(turns, kind="stable")]
+
+
+def _excerpts(clips: Clips, frame: int, hop: int, limit: int) -> tuple[Clips, Indices]:
+    frames = 1 + np.maximum(0, -((frame - clips.lengths) // hop))
+    counts = -(-frames // EXCERPT_FRAMES)
+    owners = np.repeat(np.arange(len(clips)), counts)
+    firsts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * EXCERPT_FRAMES
+    sizes = np.minimum(EXCERPT_FRAMES, frames[owners] - firsts)
+
+    order = np.random.default_rng(0).permutation(len(owners))
+    order = in_turns(classes_of(clips.targets)[owners], in_turns(owners, order))
+    kept = np.sort(order[np.cumsum(sizes[order]) <= limit])
+    excerpts = clips.subset(owners[kept])
+    starts = np.minimum(firsts[kept] * hop, np.maximum(0, excerpts.lengths - frame))
+    lengths = np.minimum(excerpts.lengths - starts, (sizes[kept] - 1) * hop + frame)
+    return replace(excerpts, offsets=excerpts.offsets + starts, lengths=lengths), owners[kept]

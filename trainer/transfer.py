@@ -1,0 +1,159 @@
+"""Building on a registered version: its body under a new head, frozen or fine-tuned."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from app.arrays import Floats, Tensors
+from app.bundle import Bundle
+from app.errors import InvalidInput
+from app.inference.reference import seal
+from app.inference.runners import load_runner
+from app.inference.scoring import Runner, Scores, Span
+from app.manifest import Manifest
+from app.networks import yamnet
+from app.networks.layers import Dense
+from app.networks.network import Network
+from trainer.cache import Clips
+from trainer.fit import EpochRecord, Fitted, fit
+from trainer.frames import score_frames
+from trainer.head import fit_head
+from trainer.recipe import Recipe
+
+CACHE_VALUES = 400_000_000  # 1.6 GB
+HEAD_VALUES = 100_000_000
+
+
+class Transfer:
+    """One for a whole job, so that folds, calibration and testing embed each frame once."""
+
+    def __init__(self, base: Bundle, recipe: Recipe, device: str) -> None:
+        self._base, self._recipe, self._device = base, recipe, device
+        self.uses_validation = recipe.fine_tune
+
+    def manifest(self, labels: Sequence[str], multi_label: bool) -> Manifest:
+        base, recipe = self._base.manifest, self._recipe
+        overlap = 0.5 if base.network == yamnet.NETWORK else base.overlap
+        return Manifest(
+            network=self._network(len(labels)),
+            labels=tuple(labels),
+            overlap=overlap if recipe.overlap is None else recipe.overlap,
+            padding=recipe.padding,
+            activation="sigmoid" if multi_label else "softmax",
+            aggregate=recipe.aggregate or ("max" if multi_label else "mean"),
+        )
+
+    def fit(
+        self,
+        train: Clips,
+        validation: Clips | None,
+        *,
+        seed: int,
+        checkpoint: Path | None = None,
+        on_epoch: Callable[[EpochRecord], object] | None = None,
+    ) -> Fitted:
+        manifest = self.manifest(train.labels, train.multi_label)
+        network = manifest.network
+        limit = HEAD_VALUES // network.embedding_width
+        _, embeddings, clips = score_frames(manifest, self._body, train, limit)
+        head = fit_head(embeddings, clips, train.targets, multi_label=train.multi_label)
+        tensors = self._tensors(network, *head)
+        if not self._recipe.fine_tune:
+            return Fitted(tensors, [])
+        # Starting from a fitted head keeps a random one's gradients from wrecking the body.
+        return fit(
+            network,
+            train,
+            validation,
+            self._recipe,
+            seed=seed,
+            device=self._device,
+            checkpoint=checkpoint,
+            initial=tensors,
+            on_epoch=on_epoch,
+        )
+
+    def runner(self, bundle: Bundle) -> Runner:
+        if self._recipe.fine_tune:
+            return load_runner(bundle, self._device)
+        *_, weight, bias = bundle.manifest.network.tensors
+        return _Headed(self._body, bundle.tensors[weight], bundle.tensors[bias])
+
+    def _network(self, classes: int) -> Network:
+        base = self._base.manifest.network
+        body, frame_samples = base.layers[:-1], base.frame_samples
+        if base == yamnet.NETWORK:
+            body, frame_samples = yamnet.TRANSFER_BODY, yamnet.TRANSFER_FRAME_SAMPLES
+        if seconds := self._recipe.frame_seconds:
+            frame_samples = round(seconds * base.sample_rate)
+        refusal = InvalidInput(
+            f"This {base.architecture} network cannot take frames of {seconds} s. "
+            "Leave frame_seconds out of the recipe."
+        )
+        try:
+            network = Network(
+                architecture=base.architecture,
+                sample_rate=base.sample_rate,
+                frame_samples=frame_samples,
+                layers=(*body, Dense(width=classes)),
+            )
+        except ValidationError as error:
+            raise refusal from error
+        if not dict(list(network.tensors.items())[:-2]).items() <= base.tensors.items():
+            raise refusal
+        return network
+
+    def _tensors(self, network: Network, weight: Floats, bias: Floats) -> Tensors:
+        body = [self._base.tensors[name] for name in list(network.tensors)[:-2]]
+        return dict(zip(network.tensors, [*body, weight, bias], strict=True))
+
+    @cached_property
+    def _body(self) -> Runner:
+        manifest = self.manifest(["any"], multi_label=True)
+        network = manifest.network
+        blank = np.zeros((1, network.embedding_width), np.float32), np.zeros(1, np.float32)
+        bundle = seal(manifest, self._tensors(network, *blank))
+        return _Remembering(load_runner(bundle, self._device), network.frame_samples)
+
+
+class _Wrapper(Runner):
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self.device, self.lanes = runner.device, runner.lanes
+        self.batch_samples = runner.batch_samples
+
+
+class _Remembering(_Wrapper):
+    """Knows a frame again by its samples, whichever clip or span it comes in."""
+
+    def __init__(self, runner: Runner, frame_samples: int) -> None:
+        super().__init__(runner)
+        self._frame_samples = frame_samples
+        self._seen: dict[bytes, tuple[Floats, Floats]] = {}
+
+    def score(self, spans: Sequence[Span]) -> Scores:
+        keys = [
+            hashlib.sha256(samples[at : at + self._frame_samples].tobytes()).digest()
+            for samples, starts in spans
+            for at in starts
+        ]
+        if all(key in self._seen for key in keys):
+            return Scores(*map(np.stack, zip(*(self._seen[key] for key in keys), strict=True)))
+        scores = self._runner.score(spans)
+        if len(self._seen) * scores.embeddings.shape[1] < CACHE_VALUES:
+            self._seen.update(zip(keys, zip(*scores, strict=True), strict=True))
+        return scores
+
+
+class _Headed(_Wrapper):
+    def __init__(self, body: Runner, weight: Floats, bias: Floats) -> None:
+        super().__init__(body)
+        self._weight, self._bias = weight, bias
+
+    def score(self, spans: Sequence[Span]) -> Scores:
+        embeddings = self._runner.score(spans).embeddings
+        return Scores(embeddings @ self._weight.T + self._bias, embeddings)
