@@ -1,5 +1,6 @@
 """`earmark classify`."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -68,6 +69,8 @@ def classify(
     ] = None,
 ) -> None:
     """Classify recordings. A run that was stopped resumes when the command is repeated."""
+    # Each core has its own files or spans, so a pool within numpy would only compete with them.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     from pydantic import ValidationError
 
     from app.cli.batch.command import Command

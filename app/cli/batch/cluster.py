@@ -1,8 +1,9 @@
 """Classifying on a Ray cluster, whose nodes read the recordings at the same paths."""
 
 import logging
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -86,12 +87,13 @@ def cluster_engine(task: Task, model: Model, address: str, jobs: int | None) -> 
         raise InvalidInput(
             "--ray takes a running cluster's HOST:PORT, or `auto` on one of its nodes."
         )
-    try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, RuntimeError, ValueError) as error:
-        raise Unavailable(f"No Ray cluster can be joined at {address}: {error}") from error
-    try:
-        cpus = int(ray.cluster_resources().get("CPU", 1))
-        yield Cluster(task, model, jobs or 2 * cpus)  # every CPU has its next file waiting
-    finally:
-        ray.shutdown()
+    with redirect_stdout(sys.stderr):  # Ray would print its notices among the results
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            raise Unavailable(f"No Ray cluster can be joined at {address}: {error}") from error
+        try:
+            cpus = int(ray.cluster_resources().get("CPU", 1))
+            yield Cluster(task, model, jobs or 2 * cpus)  # every CPU has its next file waiting
+        finally:
+            ray.shutdown()

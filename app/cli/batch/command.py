@@ -1,6 +1,5 @@
 """From the command's arguments to an engine, a place for the results, and a run."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -44,7 +43,7 @@ class Command:
             if sources:
                 task = self._task()
                 engine, model = stack.enter_context(self._engine(settings, task, sources))
-                printer = None if self.output else Printer(screen, task, self._export(task))
+                printer = None if self.output else Printer(screen, task, self._export(task, screen))
                 if printer and len(sources) == 1 and isinstance(engine, StreamingEngine):
                     failures += _print_one(engine, sources[0], screen, printer)
                 else:
@@ -90,7 +89,7 @@ class Command:
         options = self.options.model_copy(update={"frames": False})
         return Task(format, options, absolute_names=bool(self.output) or self.format == "raven")
 
-    def _export(self, task: Task) -> Export:
+    def _export(self, task: Task, screen: Screen) -> Export:
         if self.format != "table":
             return EXPORTS[self.format](task.options)
         from rich.console import Console
@@ -98,8 +97,8 @@ class Command:
         from app.cli.batch.views import Drawn, Plain
 
         brief = any(path.is_dir() for path in self.paths)
-        if sys.stdout.isatty():
-            return Drawn(task.options, Console(highlight=False), brief=brief)
+        if screen.stdout.isatty():
+            return Drawn(task.options, Console(file=screen.stdout, highlight=False), brief=brief)
         return Plain(task.options, brief=brief)
 
     @contextmanager

@@ -21,6 +21,7 @@ class Screen:
     """Draws a progress bar if stderr is a terminal, and keeps what is printed clear of it."""
 
     def __init__(self) -> None:
+        self.stdout = sys.stdout  # an engine may send other printing elsewhere
         self._bar: Progress | None = None
 
     @contextmanager
@@ -50,7 +51,7 @@ class Screen:
             self._bar.advance(self._bar.task_ids[0])
 
     def write(self, chunks: Iterable[bytes]) -> None:
-        if self._bar and sys.stdout.isatty():
+        if self._bar and self.stdout.isatty():
             from rich.text import Text
 
             rest = b""
@@ -60,8 +61,8 @@ class Screen:
                     self._bar.console.print(Text.from_ansi(lines.decode()), soft_wrap=True)
             return
         for chunk in chunks:
-            sys.stdout.buffer.write(chunk)
-            sys.stdout.buffer.flush()
+            self.stdout.buffer.write(chunk)
+            self.stdout.buffer.flush()
 
     def warn(self, source: Source, warnings: Warnings) -> None:
         for warning in warnings:

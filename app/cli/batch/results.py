@@ -165,6 +165,7 @@ def in_cache(
     cache: Path, recipe: str, paths: Sequence[Path], complete: Callable[[], bool]
 ) -> Iterator[Results]:
     """For results that are printed: a folder for this very command, kept until it is `complete`."""
+    cache.mkdir(0o700, parents=True, exist_ok=True)
     for old in cache.glob("*/"):
         with suppress(FileNotFoundError):
             if time.time() - old.stat().st_mtime > KEPT_SECONDS:

@@ -1,0 +1,305 @@
+import csv
+import io
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import orjson
+import psutil
+import pytest
+import soundfile
+from typer.testing import CliRunner
+
+from app.cli.batch import local
+from app.cli.main import cli
+from app.inference.options import Options
+from tests.bundles import noise
+from tests.registries import EARMARK, open_registry, tiny_bundle
+
+LABELS = ("[red]cat\x1b[2J", "=dog")
+NAMES = ["in/a.wav", "in/b.flac", "in/night/a.wav"]
+
+
+def record(name, seconds=2, seed=0):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(name, noise(round(8000 * seconds), seed), 8000)
+
+
+def publish(seed=0):
+    with open_registry() as registry:
+        version = registry.publish("pets", tiny_bundle(LABELS, seed))
+        if version.version > 1:
+            registry.promote("pets", version.version)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EARMARK_HOME", str(folder := tmp_path_factory.mktemp("home")))
+        publish()
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def archive(home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EARMARK_HOME", str(shutil.copytree(home, tmp_path / "home")))
+    monkeypatch.setenv("EARMARK_DEFAULT_MODEL", "pets")
+    for seed, name in enumerate(NAMES):
+        record(name, seed=seed)
+    for name in ("notes.txt", "README.md", "._a.wav"):
+        Path("in", name).write_text("no recording")
+
+
+@pytest.fixture
+def worked_on(monkeypatch):
+    """The recordings that were really classified."""
+    names, real = [], local.classify
+
+    def classify(file, *arguments, **keywords):
+        names.append(os.path.relpath(file.name))
+        return real(file, *arguments, **keywords)
+
+    monkeypatch.setattr(local, "classify", classify)
+    return names
+
+
+def classify(*arguments, status=0, **keywords):
+    result = CliRunner().invoke(cli, ["classify", *arguments], catch_exceptions=False, **keywords)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+def responses(*arguments, **keywords):
+    lines = classify(*arguments, "--format", "json", **keywords).stdout_bytes.splitlines()
+    return [orjson.loads(line) for line in lines]
+
+
+def files(folder):
+    paths = (path for path in Path(folder).rglob("*") if ".earmark" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_file()}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+def test_a_folder_gives_what_each_file_gives_once_and_in_order():
+    Path("in/night/loop").symlink_to("..")
+    together = responses("in", "in/night/../b.flac")
+    assert [response["file"] for response in together] == NAMES
+    assert together == [responses(name)[0] for name in NAMES]
+    assert not any(Path("home/unfinished").iterdir())
+
+
+def test_every_option_reaches_the_pipeline():
+    help_text = classify("--help").stdout
+    for name in Options.model_fields.keys() - {"waveform"}:
+        assert f"--{name.replace('_', '-')} " in help_text
+    options = "--no-frames --top-k 1 --threshold 0 --label =DOG --start-time 2026-05-01T05:30Z"
+    (response,) = responses("in/a.wav", *options.split())
+    assert ("frames" in response, len(response["probabilities"])) == (False, 1)
+    assert [(event["label"], event["end_time"]) for event in response["events"]] == [
+        ("=dog", "2026-05-01T05:30:02.000+00:00")
+    ]
+
+
+def test_stdin_and_names_that_are_not_utf8():
+    (expected,) = responses("in/a.wav")
+    assert responses("-", input=Path("in/a.wav").read_bytes()) == [{**expected, "file": "-"}]
+    shutil.copy("in/a.wav", os.fsdecode(b"in/caf\xe9.wav"))
+    assert {**expected, "file": r"in/caf\xe9.wav"} in responses("in")
+
+
+def test_ndjson_names_the_file_on_every_line():
+    lines = [orjson.loads(line) for line in classify("in", "--format=ndjson").stdout.splitlines()]
+    assert [line["file"] for line in lines if line["type"] == "summary"] == NAMES
+    assert {line["file"] for line in lines} == set(NAMES)
+
+
+def test_recordings_share_one_table():
+    Path("in/a.wav").rename("=a.wav")
+    arguments = "=a.wav", "in", "--threshold", "0", "--label", "=dog", "--format"
+    rows = list(csv.DictReader(io.StringIO(classify(*arguments, "csv").stdout)))
+    assert [row["file"] for row in rows] == ["'=a.wav", *NAMES[1:]]
+    rows = list(csv.DictReader(io.StringIO(classify(*arguments, "raven").stdout), delimiter="\t"))
+    columns = "Selection", "Begin Time (s)", "End Time (s)", "File Offset (s)"
+    assert [[float(row[name]) for name in columns] for row in rows] == [
+        [1, 0, 2, 0],
+        [2, 2, 4, 0],
+        [3, 4, 6, 0],
+    ]
+    assert Path(rows[2]["Begin Path"]) == Path(NAMES[2]).absolute()
+
+
+def test_a_pipe_gets_plain_text():
+    soundfile.write("in/quiet.wav", np.zeros(100), 8000)
+    assert classify("in").stdout.splitlines()[3] == "in/quiet.wav\t(silent)\t-"
+    text = classify("in/a.wav").stdout
+    assert text.isascii()
+    assert "\x1b" not in text
+    assert "\tclass\t[red]cat\\x1b[2J\t0." in text
+
+
+@pytest.mark.parametrize(("path", "marks"), [("in/a.wav", ["█", "0:02.00"]), ("in", NAMES)])
+def test_a_terminal_gets_bars_and_a_timeline(path, marks):
+    ours, theirs = pty.openpty()
+    environment, shown = {**os.environ, "TERM": "xterm", "COLUMNS": "80"}, b""
+    command = [*EARMARK, "classify", path]
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as process:
+        os.close(theirs)
+        with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+            while chunk := terminal.read(4096):
+                shown += chunk
+    assert process.returncode == 0
+    assert all(mark in shown.decode() for mark in [*marks, "Classifying"])
+    assert b"\x1b[2J" not in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("in --overlap 1", "--overlap: Input should be less than or equal to 0.9"),
+        ("in --threshold high", "--threshold: 'high' is not a number"),
+        ("in --label cow", "no class 'cow'"),
+        ("in --model birds", "No model is named 'birds'"),
+        ("in --format audacity", "Add --output"),
+        ("in --start-time 2026-05-01T05:30Z", "one recording's, but there are 3"),
+        ("in --format table --output out", "--output takes"),
+        ("absent.wav", "absent.wav: No such file"),
+        ("in/notes.txt", "in/notes.txt: The file is text"),
+        ("home/unfinished", "holds no recordings"),
+    ],
+)
+def test_a_mistake_is_named(arguments, message):
+    Path("home/unfinished").mkdir()
+    result = classify(*arguments.split(), status=1)
+    assert (result.stdout, result.stderr.count(message)) == ("", 1)
+
+
+def test_bad_files_are_listed_and_only_they_are_tried_again(worked_on):
+    Path("in/a2.wav").write_text("not audio")
+    Path("in/a3.wav").symlink_to("gone.wav")
+    Path("in/b.flac").write_bytes(Path("in/a.wav").read_bytes()[:20_000])
+    first = classify("in", "--json", status=1)
+    assert [orjson.loads(line)["file"] for line in first.stdout.splitlines()] == NAMES
+    worked_on.clear()
+    second = classify("in", "--json", status=1)
+    assert (second.stdout, worked_on) == (first.stdout, ["in/a2.wav"])
+    for line in ("Error: in/a2.wav: ", "Error: in/a3.wav: ", "Warning: in/b.flac: "):
+        assert line in first.stderr
+        assert line in second.stderr
+
+
+@pytest.mark.parametrize(
+    ("format", "suffix"),
+    [("json", ".json"), ("raven", ".Table.1.selections.txt"), ("audacity", ".labels.txt")],
+)
+def test_results_lie_as_the_recordings_do(format, suffix):
+    assert classify("in", "--format", format, "--output", "out").stdout == ""
+    assert set(files("out")) == {name[3:] + suffix for name in NAMES}
+    alone = classify(str(Path(NAMES[2]).absolute()), "--format", format).stdout_bytes
+    assert files("out")[f"night/a.wav{suffix}"] == alone
+
+
+@pytest.mark.parametrize("where", [["--output", "in"], ["--json"]])
+def test_no_result_outlives_what_it_was_made_from(where, worked_on):
+    Path("in/bad.wav").touch()
+
+    def redone(*options):
+        worked_on.clear()
+        classify("in", *where, *options, status=1)
+        return sorted(set(worked_on) - {"in/bad.wav"})
+
+    assert [redone(), redone()] == [NAMES, []]
+    before = Path("in/a.wav").stat()
+    record("in/a.wav", seed=9)
+    os.utime("in/a.wav", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert redone() == ["in/a.wav"]
+    publish(seed=1)
+    assert redone() == NAMES
+    assert redone("--overlap", "0.1") == NAMES
+
+
+def test_a_recording_that_now_fails_loses_its_result():
+    classify("in", "--output", "out")
+    Path("in/a.wav").write_text("not audio")
+    classify("in", "--output", "out", status=1)
+    assert set(files("out")) == {"b.flac.json", "night/a.wav.json"}
+
+
+def test_users_files_are_never_replaced():
+    Path("out").mkdir()
+    Path("out/a.wav.json").write_text("mine")
+    assert "not written by Earmark" in classify("in", "--output", "out", status=1).stderr
+    Path("out/b.flac.json").write_text("corrected")
+    assert "b.flac" not in classify("in", "--output", "out", status=1).stderr
+    assert "was edited" in classify("in", "--output", "out", "--top-k", "1", status=1).stderr
+    assert [files("out")[name] for name in ("a.wav.json", "b.flac.json")] == [b"mine", b"corrected"]
+
+
+def test_another_recording_of_the_same_name_replaces_nothing():
+    classify("in", "--output", "out")
+    before = files("out")
+    assert "another recording" in classify("in/night", "--output", "out", status=1).stderr
+    assert files("out") == before
+
+
+def test_processes_give_what_threads_give(monkeypatch, worked_on):
+    record("in/c.wav")
+    Path("in/bad.wav").touch()
+    threads = classify("in", "--json", "--jobs", "1", status=1)
+    shutil.rmtree("home/unfinished")
+    worked_on.clear()
+    monkeypatch.setattr(local, "PROCESS_BYTES", 0)
+    processes = classify("in", "--json", "--jobs", "2", status=1)
+    assert (processes.stdout, processes.stderr, worked_on) == (threads.stdout, threads.stderr, [])
+
+
+@pytest.fixture
+def long_run():
+    """A run in worker processes that has written its first result, and those workers."""
+    record("many/000.wav", seconds=60)
+    for index in range(1, 60):
+        os.link("many/000.wav", f"many/{index:03}.wav")
+    arguments = ["many", "--output", "out", "--jobs", "2", "--overlap", "0.9"]
+    command = [*EARMARK, "classify", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: any(Path("out").glob("*.json")))
+        process.send_signal(signal.SIGSTOP)
+        children = psutil.Process(process.pid).children()
+        yield process, [each for each in children if "spawn_main" in str(each.cmdline())], arguments
+        process.kill()
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_leaves_no_worker_and_resumes(long_run, how):
+    process, workers, arguments = long_run
+    assert "another run" in classify(*arguments, status=1).stderr
+    process.send_signal(how)
+    process.send_signal(signal.SIGCONT)
+    assert "Traceback" not in process.communicate()[1]  # the workers hold this pipe too
+    assert len(workers) == 2
+    kept = files("out")
+    assert 0 < len(kept) < 60
+    assert f"({len(kept)} in an earlier run)" in classify(*arguments, "--jobs", "1").stderr
+    frames = [orjson.loads(data)["frames"] for data in files("out").values()]
+    assert frames == frames[:1] * 60
+
+
+def test_a_crashed_worker_costs_one_file(long_run):
+    process, workers, _ = long_run
+    workers[0].kill()
+    process.send_signal(signal.SIGCONT)
+    assert "ended with status -9" in process.communicate()[1]
+    assert (process.returncode, len(files("out"))) == (1, 59)

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import psutil
+import pytest
+import soundfile
+
+from tests.bundles import noise
+from tests.ray_cluster import ENVIRONMENT
+from tests.registries import EARMARK
+
+pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="the ray extra is not installed")
+
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    with ExitStack() as stack:
+        # Ray's sockets need a shorter path than pytest's.
+        short = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        for name, value in {**ENVIRONMENT, "RAY_TMPDIR": short}.items():
+            monkeypatch.setenv(name, value)
+        command = [sys.executable, Path(__file__).with_name("ray_cluster.py")]
+        nodes = stack.enter_context(subprocess.Popen(command, **PIPES))
+        nodes.address = nodes.stdout.readline().strip()
+        assert nodes.address.startswith("127.0.0.1:")
+        started = psutil.Process(nodes.pid).children(recursive=True)
+        yield nodes
+        for process in [*started, psutil.Process(nodes.pid)]:
+            with suppress(psutil.NoSuchProcess):
+                for each in [*process.children(recursive=True), process]:
+                    with suppress(psutil.NoSuchProcess):
+                        each.kill()
+
+
+def test_a_cluster_gives_the_same_results_and_survives_a_lost_node(cluster, tmp_path):
+    for index in range(12):
+        soundfile.write(tmp_path / f"{index:02}.flac", noise(16_000 * 40, index), 16_000)
+    (tmp_path / "05.flac").write_text("not audio")
+    command = [*EARMARK, "classify", os.fspath(tmp_path), "--json", "--threshold", "0.2"]
+    local = subprocess.run(command, capture_output=True, text=True)
+
+    print("lose a node", file=cluster.stdin, flush=True)
+    # Its own home, so that it cannot resume from the local run.
+    home = {**os.environ, "EARMARK_HOME": os.fspath(tmp_path / ".home")}
+    spread = subprocess.run(
+        [*command, "--ray", cluster.address], capture_output=True, text=True, env=home
+    )
+    assert len(local.stdout.splitlines()) == 11
+    assert (spread.returncode, spread.stdout) == (1, local.stdout), spread.stderr
+    assert local.stderr in spread.stderr
+    assert cluster.stdout.readline() == "lost\n"
