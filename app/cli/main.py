@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from app.cli import classify, keys, models
+from app.cli import classify, keys, models, serve
 from app.cli.output import note
 from app.errors import EarmarkError
 
@@ -66,6 +66,9 @@ def earmark(
 
 
 cli.command()(classify.classify)
+
+
+cli.command()(serve.serve)
 
 
 @cli.command()

@@ -1,0 +1,149 @@
+"""Changing the registry. A change is answered once this process has followed it."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.api.routing import AdminRoute, Name, Number, TheService
+from app.api.schemas import BINARY, upload_body
+from app.api.uploads import Upload
+from app.api.waiting import follow
+from app.registry import archive
+from app.registry.names import MAX_REASON_CHARACTERS, NAME, PRODUCTION
+from app.registry.records import Change, Key, NewKey, Version
+from app.serving.service import Service
+
+T = TypeVar("T")
+Word = Annotated[str, Field(pattern=f"^{NAME}$")]
+
+router = APIRouter(route_class=AdminRoute, prefix="/admin", tags=["Admin"])
+
+
+class Rollback(BaseModel):
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{}]})
+
+    alias: Word = PRODUCTION
+    expected_version: int | None = Field(
+        None, ge=0, description="Refuse unless the alias points here now; 0 means nowhere"
+    )
+    reason: str = Field("", max_length=MAX_REASON_CHARACTERS, description="For the history")
+
+
+class Promotion(Rollback):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"version": 2}]})
+
+    version: int = Field(ge=1, strict=True)
+    force: bool = Field(False, description="Even if it drops labels or scores worse")
+
+
+class CanaryPromotion(Promotion):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"version": 2, "share": 0.1}]})
+
+    share: float = Field(gt=0, lt=1, description="Of the alias's requests")
+
+
+class KeyRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Word | None = None
+    admin: bool = False
+
+
+async def _change(service: Service, change: Callable[..., T], *args: Any, **fields: Any) -> T:
+    outcome = await run_in_threadpool(change, *args, **fields)
+    await follow(service.pool)
+    return outcome
+
+
+async def _checked(request: Request, change: Callable[..., T], *args: Any, **fields: Any) -> T:
+    """A change that first loads its version, and is recorded under the caller's key."""
+    service = request.app.state.service
+    return await _change(
+        service, change, *args, **fields, actor=request.state.key, check=service.load
+    )
+
+
+@router.post(
+    "/models/{name}/versions",
+    status_code=201,
+    openapi_extra={"requestBody": upload_body("A zip made by `earmark models export`")},
+)
+async def upload_version(request: Request, service: TheService, name: Name) -> Version:
+    """Add a version. A new model's first one becomes `production`."""
+    async with Upload(service.settings, archive.MAX_BUNDLE_BYTES, "a bundle") as upload:
+        file = await upload.read(request.scope, request.receive)
+        bundle = await run_in_threadpool(archive.read_zip, file)
+    return await _checked(request, service.registry.publish, name, bundle)
+
+
+@router.get(
+    "/models/{name}/versions/{version}/bundle",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {"schema": BINARY}}}},
+)
+def download_version(service: TheService, name: Name, version: Number) -> Response:
+    """The version's bundle, as a zip."""
+    data = service.registry.export(service.registry.snapshot().version(name, version))
+    headers = {"Content-Disposition": f'attachment; filename="{name}-{version}.zip"'}
+    return Response(data, headers=headers, media_type="application/octet-stream")
+
+
+@router.delete("/models/{name}/versions/{version}")
+async def delete_version(
+    request: Request, service: TheService, name: Name, version: Number
+) -> Change:
+    """Refused while an alias or a canary uses it. Its number is never used again."""
+    return await _change(service, service.registry.delete, name, version, actor=request.state.key)
+
+
+@router.post("/models/{name}/promote")
+async def promote(request: Request, service: TheService, name: Name, body: Promotion) -> Change:
+    """Point an alias at a version, if that loads, keeps the labels and scores as well."""
+    return await _checked(request, service.registry.promote, name, **dict(body))
+
+
+@router.post("/models/{name}/rollback")
+async def rollback(
+    request: Request, service: TheService, name: Name, body: Rollback | None = None
+) -> Change:
+    """End the alias's canary, or else go back to the version before."""
+    return await _checked(request, service.registry.rollback, name, **dict(body or Rollback()))
+
+
+@router.put("/models/{name}/canary")
+async def start_canary(
+    request: Request, service: TheService, name: Name, body: CanaryPromotion
+) -> Change:
+    """Send a share of an alias's requests to a candidate, after the checks of a promotion."""
+    return await _checked(request, service.registry.promote, name, **dict(body))
+
+
+@router.delete("/models/{name}/aliases/{alias}")
+async def delete_alias(request: Request, service: TheService, name: Name, alias: Name) -> Change:
+    return await _change(service, service.registry.unalias, name, alias, actor=request.state.key)
+
+
+@router.get("/models/{name}/history")
+def get_history(service: TheService, name: Name) -> list[Change]:
+    """Who moved which alias, when and why, oldest first."""
+    return service.registry.history(name)
+
+
+@router.post("/keys", status_code=201)
+async def create_key(service: TheService, body: KeyRequest | None = None) -> NewKey:
+    """The answer is the only place where the secret is ever shown."""
+    return await _change(service, service.registry.keys.create, **dict(body or KeyRequest()))
+
+
+@router.get("/keys")
+def list_keys(service: TheService) -> list[Key]:
+    return service.registry.keys.list()
+
+
+@router.delete("/keys/{name}")
+async def revoke_key(service: TheService, name: Name) -> Key:
+    """By its name or its id."""
+    return await _change(service, service.registry.keys.revoke, name)

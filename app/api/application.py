@@ -1,0 +1,69 @@
+"""The web application, put together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
+from starlette.routing import Route, WebSocketRoute
+
+from app.api import admin, health, models, openapi
+from app.api.access import Access
+from app.api.classify import Classify
+from app.api.console import add_console
+from app.api.gateway import Gateway
+from app.api.huggingface import HuggingFace
+from app.api.logs import Log
+from app.api.problems import translate_framework_errors
+from app.api.stream import Stream
+from app.serving.service import Service
+
+
+def create_app(service: Service, log: Log, bound_to: str) -> FastAPI:
+    """The app closes the service and the log when it shuts down."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        service.close()
+        log.stop()
+
+    access = Access(service.settings, service.pool, bound_to)
+    app = FastAPIOffline(  # /docs shares an origin with the console's keys: no script from a CDN
+        title="Earmark",
+        version=version("earmark"),
+        description=openapi.DESCRIPTION,
+        lifespan=lifespan,
+        routes=[
+            Route("/classify", Classify(service, access), methods=["POST"]),
+            Route("/huggingface", HuggingFace(service, access), methods=["POST"]),
+            WebSocketRoute("/stream", Stream(service, access)),
+        ],
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        redirect_slashes=False,  # a redirect would have a client upload everything twice
+        redoc_url=None,
+        static_url="/docs/files",
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
+    )
+    app.state.service, app.state.access = service, access
+    app.state.readiness = health.Readiness(service)
+    for router in (models.router, admin.router, health.router, health.probes):
+        app.include_router(router)
+    add_console(app)
+    app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
+
+    translate_framework_errors(app)
+    app.add_middleware(Gateway, log=log)
+    if access.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=access.origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After", "X-Request-ID"],
+        )
+    return app

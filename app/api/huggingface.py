@@ -1,0 +1,69 @@
+"""`POST /huggingface`: what `InferenceClient.audio_classification` sends and expects."""
+
+import io
+from typing import Annotated, BinaryIO, Literal
+
+import orjson
+from pydantic import Base64Bytes, BaseModel, Field, ValidationError
+from starlette.types import Scope
+
+from app.api.classify import Classify
+from app.api.problems import invalid
+from app.api.queries import ClassifyQuery, ModelQuery, parse_query
+from app.errors import InvalidInput, LimitExceeded
+from app.serving.jobs import Chunks
+from app.serving.model import LoadedModel
+
+MAX_JSON_BYTES = 64 << 20  # JSON is parsed in memory
+
+
+class HuggingFaceParameters(BaseModel):
+    top_k: Annotated[int, Field(ge=0)] | None = None
+    function_to_apply: Literal["softmax", "sigmoid", "none"] | None = Field(
+        None, description="If given, it must be the model's own"
+    )
+
+
+class HuggingFaceRequest(BaseModel):
+    inputs: Base64Bytes = Field(description="An audio file in base64")
+    parameters: HuggingFaceParameters | None = None
+
+
+class HuggingFace(Classify):
+    def query(self, scope: Scope) -> ClassifyQuery:
+        query = parse_query(ModelQuery, scope["query_string"])
+        return ClassifyQuery(**{**dict(query), "frames": False})
+
+    def work(self, file: BinaryIO, model: LoadedModel, query: ClassifyQuery) -> Chunks:
+        is_json = file.read(64).lstrip().startswith(b"{")
+        file.seek(0)
+        if is_json:
+            request = _parse(file)
+            file, parameters = io.BytesIO(request.inputs), request.parameters
+            activation = model.bundle.manifest.activation
+            if parameters and parameters.function_to_apply not in (None, activation):
+                raise InvalidInput(
+                    f"This model's scores come from a {activation}. Leave out function_to_apply.",
+                    code="invalid_parameter",
+                )
+            if parameters and parameters.top_k is not None:
+                query = query.model_copy(update={"top_k": parameters.top_k})
+        summary = b""
+        for lines in super().work(file, model, query.model_copy(update={"format": "ndjson"})):
+            summary = lines or summary
+            yield b""
+        ranked = list(orjson.loads(summary)["probabilities"].items())[: query.top_k or None]
+        yield orjson.dumps([{"label": label, "score": score} for label, score in ranked])
+
+
+def _parse(file: BinaryIO) -> HuggingFaceRequest:
+    if len(data := file.read(MAX_JSON_BYTES + 1)) > MAX_JSON_BYTES:
+        raise LimitExceeded(
+            f"A JSON body may hold {MAX_JSON_BYTES:,} bytes. Send the audio itself as the body, "
+            "with top_k in the URL.",
+            code="upload_limit",
+        )
+    try:
+        return HuggingFaceRequest.model_validate_json(data)
+    except ValidationError as error:
+        raise invalid(error.errors()) from error

@@ -1,0 +1,55 @@
+"""What there is to classify with. Listings come from memory, so they outlast the database."""
+
+from fastapi import APIRouter
+from fastapi.responses import HTMLResponse
+from pydantic import BaseModel, Field
+
+from app.api.routing import Name, Number, TheService, UserRoute
+from app.api.waiting import refresh
+from app.errors import NotFound
+from app.manifest import Manifest
+from app.registry.records import Model, Version
+
+# Anyone may have written a report, so it runs no script, loads nothing and has no origin.
+REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+router = APIRouter(route_class=UserRoute, tags=["Models"])
+
+
+class Models(BaseModel):
+    default: str = Field(description="The reference used when a request names none")
+    models: list[Model]
+
+
+class VersionDetails(Version):
+    manifest: Manifest
+
+
+@router.get("/models")
+async def list_models(service: TheService) -> Models:
+    """Every model, with its versions, aliases, labels and metrics."""
+    await refresh(pool := service.pool)
+    return Models(default=pool.default.reference, models=list(pool.snapshot.models.values()))
+
+
+@router.get("/models/{name}")
+async def get_model(service: TheService, name: Name) -> Model:
+    await refresh(service.pool)
+    return service.pool.snapshot.model(name)
+
+
+@router.get("/models/{name}/versions/{version}")
+def get_version(service: TheService, name: Name, version: Number) -> VersionDetails:
+    """With its manifest: the network, the preprocessing, all metrics and the provenance."""
+    record = service.registry.snapshot().version(name, version)
+    return VersionDetails(**dict(record), manifest=service.registry.bundle(record).manifest)
+
+
+@router.get("/models/{name}/versions/{version}/report", response_class=HTMLResponse)
+def get_report(service: TheService, name: Name, version: Number) -> HTMLResponse:
+    """The training report, one self-contained page."""
+    record = service.registry.snapshot().version(name, version)
+    if not record.has_report:
+        raise NotFound(f"{record} has no report. `earmark train` makes one.", code="no_report")
+    headers = {"Content-Security-Policy": REPORT_POLICY, "X-Content-Type-Options": "nosniff"}
+    return HTMLResponse(service.registry.bundle(record).report, headers=headers)

@@ -1,0 +1,59 @@
+"""The query strings of the routes that classify."""
+
+from functools import lru_cache
+from typing import Annotated, Any, TypeVar
+from urllib.parse import parse_qs
+
+from pydantic import Field, ValidationError
+
+from app.api.problems import invalid
+from app.errors import InvalidInput
+from app.inference.exports import Format
+from app.inference.options import Options
+from app.serving.live import Encoding
+
+ANY_CASE = {"aggregate", "encoding", "format"}
+
+
+class ModelQuery(Options):
+    model: str | None = Field(
+        None, description="A reference: birds, birds@staging or birds:3. Default: the server's."
+    )
+
+
+class ClassifyQuery(ModelQuery):
+    format: Format = Field("json", description="ndjson is sent as it is computed.")
+
+
+class StreamQuery(ModelQuery):
+    sample_rate: Annotated[int, Field(gt=0)]
+    encoding: Encoding = "s16le"
+
+
+Query = TypeVar("Query", bound=ModelQuery)
+
+
+def parse_query(kind: type[Query], query_string: bytes) -> Query:
+    """A misspelt or contradicting parameter is refused: ignoring it would give a wrong answer."""
+    return _parse(kind, query_string)  # type: ignore[no-any-return, arg-type]
+
+
+@lru_cache(maxsize=256)
+def _parse(kind: type[ModelQuery], query_string: bytes) -> Any:
+    fields: dict[str, object] = {}
+    for name, values in parse_qs(query_string.decode(errors="replace")).items():
+        if name not in kind.model_fields:
+            raise InvalidInput(
+                f"There is no parameter {name[:100]!r}. There are: {', '.join(kind.model_fields)}.",
+                code="invalid_parameter",
+            )
+        if kind.model_fields[name].default == ():
+            fields[name] = tuple(values)
+        elif len(set(values)) > 1:
+            raise InvalidInput(f"`{name}` is given twice. Give it once.", code="invalid_parameter")
+        else:
+            fields[name] = values[0].lower() if name in ANY_CASE else values[0]
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise invalid(error.errors()) from error

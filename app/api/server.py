@@ -1,0 +1,102 @@
+"""Running the application, in one process or in several that share a port."""
+
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from functools import partial
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
+
+from app.errors import Unavailable
+from app.inference.runners import resolve_device
+from app.registry.names import Reference
+from app.registry.registry import Registry
+from app.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, or it would reuse a connection as it closes
+
+
+def serve(settings: Settings, host: str, port: int, workers: int) -> None:
+    with _listen(host, port) as listener:
+        build = partial(_build, settings, listener.getsockname()[:2], workers)
+        if workers == 1:
+            # Having drained, uvicorn raises the signal again; a clean stop is not a failure.
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+            uvicorn.Server(_config(settings, build())).run([listener])
+            return
+        # What would stop every worker is reported here, once.
+        Reference.parse(settings.default_model)
+        resolve_device(settings.device)
+        Registry.open(settings).close()
+        with tempfile.TemporaryDirectory(prefix="earmark-metrics-") as folder:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+            config = _config(
+                settings, build, factory=True, workers=workers, timeout_worker_healthcheck=60
+            )
+            Multiprocess(config, [listener]).run()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server(
+            (host, port), family=family, backlog=2048, dualstack_ipv6=host == "::"
+        )
+    except OSError as error:
+        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+        raise Unavailable(
+            f"Cannot listen on {host} port {port}: {reason}. Choose another --host or --port."
+        ) from error
+
+
+def _config(settings: Settings, app: Any, **options: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=settings.drain_seconds,
+        ws_per_message_deflate=False,  # audio hardly compresses, and each stream would pay for it
+        ws_ping_timeout=settings.stall_seconds,
+        **options,
+    )
+
+
+def _build(settings: Settings, address: tuple[str, int], processes: int) -> ASGIApp:
+    # Imported here because metrics choose their storage on import, and the supervisor has none.
+    from app.api.application import create_app
+    from app.api.logs import Log
+    from app.serving.service import Service
+
+    log = Log(settings.log_level)
+    log.start()
+    service = Service(settings, processes)
+    host, port = address
+    app = create_app(service, log, host)
+    logger.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    if service.pool.default.problem:
+        logger.warning("Not ready until the default model exists. %s", service.pool.default.problem)
+    if supervisor := multiprocessing.parent_process():
+        threading.Thread(target=_stop_after, args=[supervisor], daemon=True).start()
+    gc.freeze()  # a full collection would otherwise walk every import, and hold up all requests
+    return app
+
+
+def _stop_after(supervisor: multiprocessing.process.BaseProcess) -> None:
+    """A worker whose supervisor was killed would hold the port for ever."""
+    supervisor.join()
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,110 @@
+"""`WS /stream`: live PCM in, results out. One message is handled at a time, so a sender that is
+faster than the model, or does not read its results, is held back by its own socket."""
+
+import asyncio
+from contextlib import suppress
+
+from starlette.types import Receive, Scope, Send
+
+from app.api.access import Access
+from app.api.problems import problem_line
+from app.api.queries import StreamQuery, parse_query
+from app.api.uploads import stalled
+from app.api.waiting import in_thread, model_for
+from app.errors import InvalidInput
+from app.serving.jobs import Chunks, Job
+from app.serving.live import LiveStream
+from app.serving.service import Service
+
+SUBPROTOCOL = "earmark"
+NORMAL, REFUSED, FAILED, TRY_LATER = 1000, 1008, 1011, 1013
+CLOSE_CODES = {429: TRY_LATER, 500: FAILED, 503: TRY_LATER}
+
+
+class Stream:
+    def __init__(self, service: Service, access: Access) -> None:
+        self._service, self._access = service, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await receive()  # websocket.connect
+        self._access.check_origin(scope)
+        socket = _Socket(scope, receive, send, self._service.settings.stall_seconds)
+        with suppress(ConnectionError):
+            try:
+                await self._serve(scope, socket)
+            except ConnectionError:
+                raise
+            except Exception as error:
+                # A browser hides a refused handshake from its page, so it is told in a message.
+                if not socket.accepted and b"origin" not in scope["state"]["headers"]:
+                    raise
+                await socket.accept()
+                await socket.send(problem_line(error, scope))
+                await socket.close(CLOSE_CODES.get(scope["state"]["status"], REFUSED))
+            else:
+                await socket.close(NORMAL)
+
+    async def _serve(self, scope: Scope, socket: "_Socket") -> None:
+        await self._access.require_user(scope)
+        query = parse_query(StreamQuery, scope["query_string"])
+        with self._service.streams:
+            model = await model_for(self._service.pool, query.model)
+            scope["state"]["model"] = model.id
+            live = LiveStream(self._service, model, query, query.sample_rate, query.encoding)
+            await socket.accept()
+            while isinstance(data := await socket.receive(), bytes):
+                if live.add(data):
+                    await self._run(live.advance(), socket)
+                    await self._access.require_user(scope)  # a stream may outlast its key
+            if data.strip().lower() != "end":
+                raise InvalidInput(
+                    "The only text message is `end`. Send audio as binary messages.",
+                    code="invalid_message",
+                )
+            await self._run(live.finish(), socket)
+
+    async def _run(self, chunks: Chunks, socket: "_Socket") -> None:
+        job = Job(chunks)
+        while not job.finished:
+            await socket.send(await in_thread(self._service, job.take_turn))
+
+
+class _Socket:
+    """Raises `ConnectionError` once the client has gone, or has stopped reading."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send, stall_seconds: float) -> None:
+        self._scope, self._receive, self._send = scope, receive, send
+        self._stall_seconds = stall_seconds
+        self.accepted = False
+
+    async def accept(self) -> None:
+        if not self.accepted:
+            self.accepted = True
+            # A browser hangs up unless one of the subprotocols that it offered is chosen.
+            offered = self._scope["subprotocols"]
+            chosen = SUBPROTOCOL if SUBPROTOCOL in offered else next(iter(offered), None)
+            await self._post(type="websocket.accept", subprotocol=chosen)
+
+    async def receive(self) -> bytes | str:
+        try:
+            async with asyncio.timeout(self._stall_seconds):
+                message = await self._receive()
+        except TimeoutError:
+            raise stalled(self._stall_seconds, "sent nothing") from None
+        if message["type"] == "websocket.disconnect":
+            raise ConnectionError
+        return message.get("text") or message.get("bytes") or b""
+
+    async def send(self, lines: bytes) -> None:
+        for line in lines.splitlines():
+            await self._post(type="websocket.send", text=line.decode())
+
+    async def close(self, code: int) -> None:
+        await self._post(type="websocket.close", code=code)
+
+    async def _post(self, **message: object) -> None:
+        try:
+            async with asyncio.timeout(self._stall_seconds):
+                await self._send(message)
+        except (OSError, RuntimeError) as error:  # uvicorn raises the latter once it has closed
+            raise ConnectionError from error

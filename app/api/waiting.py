@@ -1,0 +1,68 @@
+"""Where the event loop waits for the threads of `app.serving`."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from app.errors import NotFound
+from app.serving import metrics
+from app.serving.model import LoadedModel
+from app.serving.pool import Pool
+from app.serving.service import Service
+
+T = TypeVar("T")
+
+REFRESH_SECONDS = 1
+LOAD_SECONDS = 60
+
+_waiting = metrics.QUEUE_DEPTH.labels("thread")
+
+
+def in_thread(service: Service, function: Callable[[], T]) -> asyncio.Future[T]:
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[T] = loop.create_future()
+
+    def deliver(setter: Callable[[object], None], outcome: object) -> None:
+        if not future.cancelled():
+            setter(outcome)
+
+    def task() -> None:
+        _waiting.dec()
+        try:
+            loop.call_soon_threadsafe(deliver, future.set_result, function())  # type: ignore[arg-type]
+        except Exception as error:
+            loop.call_soon_threadsafe(deliver, future.set_exception, error)  # type: ignore[arg-type]
+
+    _waiting.inc()
+    service.threads.run(task)
+    return future
+
+
+async def _wait(futures: list[Future[None]], seconds: float) -> None:
+    if futures:
+        await asyncio.wait([asyncio.wrap_future(each) for each in futures], timeout=seconds)
+
+
+async def refresh(pool: Pool) -> None:
+    """Catches up with the registry, so that a key or a model works the moment it is made."""
+    if pool.is_current:
+        await _wait([pool.refresh()], REFRESH_SECONDS)
+
+
+async def follow(pool: Pool) -> None:
+    """Waits until this process answers as the registry now says."""
+    await _wait([pool.refresh()], REFRESH_SECONDS)
+    await _wait(pool.loading(), LOAD_SECONDS)
+
+
+async def model_for(pool: Pool, reference: str | None) -> LoadedModel:
+    reference = reference or pool.default.reference
+    try:
+        route = pool.route(reference)
+    except NotFound:
+        await refresh(pool)
+        route = pool.route(reference)
+    if route.model is None and (loading := route.loading):
+        await _wait([loading], LOAD_SECONDS)
+    return route.pick()

@@ -1,0 +1,21 @@
+"""`earmark serve`."""
+
+from typing import Annotated
+
+import typer
+
+
+def serve(
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Beyond loopback, requests need a key.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    workers: Annotated[
+        int, typer.Option(min=1, help="Processes that share the port, for a GPU or many cores.")
+    ] = 1,
+) -> None:
+    """Serve the API and the console."""
+    from app.api.server import serve
+    from app.settings import Settings
+
+    serve(Settings(), host, port, workers)

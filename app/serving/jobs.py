@@ -1,0 +1,68 @@
+"""Classifying in turns, so that a few threads serve any number of recordings of any length."""
+
+import time
+from collections.abc import Generator
+from contextlib import closing
+from typing import BinaryIO
+
+from app.inference.classify import classify
+from app.inference.exports import Format, Writer
+from app.inference.options import Options
+from app.inference.results import Summary
+from app.serving.admission import check_disk
+from app.serving.model import LoadedModel
+from app.serving.service import Service
+
+Chunks = Generator[bytes, None, None]
+
+TURN_SECONDS = 0.01
+TURN_BYTES = 1 << 19
+BLOCKS_BETWEEN_DISK_CHECKS = 64
+
+
+class Job:
+    """Any thread may give it a turn, one at a time. An empty chunk marks a place to pause."""
+
+    def __init__(self, chunks: Chunks) -> None:
+        self._chunks = chunks
+        self.cancelled = False  # the next turn, or the one under way, then only tidies up
+        self.finished = False
+
+    def take_turn(self) -> bytes:
+        """Works for a short while, and returns what is ready to be sent."""
+        deadline = time.monotonic() + TURN_SECONDS
+        ready: list[bytes] = []
+        size = 0
+        self.finished = True  # unless it pauses
+        while not self.cancelled and (chunk := next(self._chunks, None)) is not None:
+            if chunk:
+                ready.append(chunk)
+                size += len(chunk)
+            if size >= TURN_BYTES or (not chunk and time.monotonic() >= deadline):
+                self.finished = False
+                break
+        else:
+            self._chunks.close()
+        return b"".join(ready)
+
+
+def classify_file(
+    service: Service, file: BinaryIO, model: LoadedModel, options: Options, format: Format
+) -> Chunks:
+    ahead = 2 * model.runner.lanes
+    with (
+        service.batcher.scorer(model) as scorer,
+        Writer(format, model.bundle.manifest, options) as writer,
+        closing(
+            classify(file, model.id, model.bundle, scorer, options, service.limits, ahead=ahead)
+        ) as items,
+    ):
+        for count, item in enumerate(items, 1):
+            if isinstance(item, Summary):
+                model.audio_seconds.inc(item.audio.duration)
+                model.count(item)
+            elif count % BLOCKS_BETWEEN_DISK_CHECKS == 0 and format != "ndjson":
+                check_disk(0, service.settings.min_free_disk_bytes)  # its result is growing
+            yield b""
+            yield writer.write(item)
+        yield from writer.rest()

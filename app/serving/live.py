@@ -1,0 +1,98 @@
+"""Live audio: raw PCM in as it arrives, and the lines of `ndjson` out."""
+
+from typing import Literal
+
+import numpy as np
+
+from app.arrays import Floats
+from app.audio.info import AudioInfo
+from app.errors import InvalidAudio
+from app.inference.exports import Writer
+from app.inference.options import Options
+from app.inference.pipeline import Pipeline
+from app.serving.jobs import Chunks
+from app.serving.model import LoadedModel
+from app.serving.service import Service
+
+Encoding = Literal["s16le", "f32le"]
+
+BLOCK_SECONDS = 8  # a long message is taken in pieces, so that it takes turns like an upload
+LOUDEST = 16.0  # beyond this, floats are not on the scale of -1 to 1
+
+
+class LiveStream:
+    """`add` is cheap enough for the event loop. It gathers messages until they could complete a
+    frame, so that a stream of tiny ones takes a thread once a frame and not once a message."""
+
+    def __init__(
+        self,
+        service: Service,
+        model: LoadedModel,
+        options: Options,
+        sample_rate: int,
+        encoding: Encoding,
+    ) -> None:
+        service.limits.check_format(sample_rate, 1)
+        manifest = model.bundle.manifest
+        self._model, self._limits, self._sample_rate = model, service.limits, sample_rate
+        self._dtype = np.dtype("<i2" if encoding == "s16le" else "<f4")
+        self._pipeline = Pipeline(model.bundle, service.batcher.scorer(model), options, live=True)
+        self._writer = Writer("ndjson", manifest, options)
+        self._hop_seconds = manifest.hop_samples(options.overlap) / manifest.network.sample_rate
+        self._due_seconds = 0 if options.waveform else manifest.network.frame_seconds
+        self._gathered = bytearray()
+        self._bytes = 0
+        self._damaged = False
+
+    @property
+    def _seconds(self) -> float:
+        return self._bytes // self._dtype.itemsize / self._sample_rate
+
+    def add(self, data: bytes) -> bool:
+        """Returns whether it is time to `advance`. A message may end within a sample."""
+        self._gathered += data
+        self._bytes += len(data)
+        self._limits.check_duration(self._seconds)
+        return self._seconds + 1 / self._sample_rate >= self._due_seconds
+
+    def advance(self) -> Chunks:
+        whole = len(self._gathered) // self._dtype.itemsize
+        data, self._gathered = self._gathered, self._gathered[whole * self._dtype.itemsize :]
+        pcm, block = np.frombuffer(data, self._dtype, whole), BLOCK_SECONDS * self._sample_rate
+        for start in range(0, whole, block):
+            if start:
+                yield b""
+            samples = pcm[start : start + block].astype(np.float32)
+            if self._dtype.kind == "i":
+                samples *= 1 / 32768
+            elif not np.abs(samples).max() <= LOUDEST:
+                self._mend(samples)
+            update = self._pipeline.push(samples, self._sample_rate)
+            self._model.audio_seconds.inc(len(samples) / self._sample_rate)
+            if self._due_seconds:
+                self._due_seconds += len(update.frames.starts) * self._hop_seconds
+            yield self._writer.write(update)
+
+    def finish(self) -> Chunks:
+        yield from self.advance()
+        if not self._seconds:
+            raise InvalidAudio("The stream ended with no audio. Send binary messages before `end`.")
+        yield self._writer.write(self._pipeline.finish())
+        warnings = []
+        if self._damaged:
+            warnings.append("Samples that were not numbers were replaced by silence.")
+        if self._gathered:
+            warnings.append("The stream ended within a sample. Check its `encoding`.")
+        info = AudioInfo(self._seconds, self._sample_rate, 1, not warnings, tuple(warnings))
+        summary = self._pipeline.summary(self._model.id, info)
+        self._model.count(summary)
+        yield self._writer.write(summary)
+
+    def _mend(self, samples: Floats) -> None:
+        samples[~np.isfinite(samples)] = 0
+        if np.abs(samples).max() > LOUDEST:
+            raise InvalidAudio(
+                "The samples lie far outside -1 to 1. Scale them, or check `encoding`: "
+                "16-bit integers are s16le."
+            )
+        self._damaged = True

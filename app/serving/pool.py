@@ -1,0 +1,230 @@
+"""The versions in memory, kept in step with the registry by a thread of their own."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from app.bundle import Bundle
+from app.errors import EarmarkError, NotFound, Unavailable
+from app.inference.results import ModelId
+from app.inference.scoring import Runner
+from app.registry.names import Reference
+from app.registry.records import Version
+from app.registry.registry import Registry
+from app.serving import metrics
+from app.serving.model import LoadedModel
+from app.serving.threads import Threads
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.25
+MIN_POLL_SECONDS = 0.02  # however many requests ask for a fresh look
+STALE_SECONDS = 3.0
+RETRY_SECONDS = (0.5, 30.0)  # after a failed load: at first, and doubling up to the most
+UNUSED_SECONDS = 60.0  # a reference that never loaded is tried for this long after its last request
+
+
+class Failure(NamedTuple):
+    detail: str
+    wait_seconds: float
+    retry_at: float
+
+
+@dataclass(eq=False)
+class Route:
+    """What answers one reference. It changes only to a version that is already warm."""
+
+    reference: str
+    model: LoadedModel | None = None
+    canary: tuple[LoadedModel, float] | None = None
+    loading: Future[None] | None = None
+    problem: str = ""  # why `model` is not the version that the registry names
+    used_at: float = field(default_factory=time.monotonic)
+
+    def pick(self) -> LoadedModel:
+        self.used_at = time.monotonic()
+        if (canary := self.canary) and random.random() < canary[1]:
+            return canary[0]
+        if (model := self.model) is None:
+            problem = self.problem or "It is still loading. Try again."
+            raise Unavailable(
+                f"{self.reference} is not ready on this server. {problem}", code="model_unavailable"
+            )
+        return model
+
+
+class Pool:
+    """Its public methods never block, so the event loop may call them."""
+
+    def __init__(
+        self, registry: Registry, load: Callable[[Bundle], Runner], default: str, max_models: int
+    ) -> None:
+        self._registry, self._load_runner, self._max_models = registry, load, max_models
+        self.snapshot = registry.snapshot()
+        self.default = Route(default)
+        self._routes = {Reference.parse(default): self.default}
+        self._models = WeakValueDictionary[Version, LoadedModel]()
+        self._loading: dict[Version, Future[None]] = {}
+        self._failures: dict[Version, Failure] = {}
+        self._lock = threading.Lock()
+        self._polled_at, self._registry_down = time.monotonic(), False
+        self._next_poll = _promise()
+        self._wake, self._closed = threading.Event(), False
+        self._threads = Threads(3, "pool")  # one polls, and two load
+        with self._lock:
+            self._follow()
+        self._threads.run(self._poll)
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake.set()
+        self._threads.close()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the registry answers. If not, the last snapshot stands."""
+        return not self._registry_down and time.monotonic() - self._polled_at < STALE_SECONDS
+
+    def route(self, reference: str) -> Route:
+        """Starts to follow a reference that is new. Raises `NotFound` if it names nothing."""
+        key = Reference.parse(reference)
+        if (route := self._routes.get(key)) and route.model:
+            return route
+        with self._lock:
+            self.snapshot.resolve(reference)
+            if key not in self._routes:
+                route = self._routes[key] = Route(reference.strip())
+                self._follow()
+            return route or self._routes[key]
+
+    def refresh(self) -> Future[None]:
+        """Done once the registry has been read anew."""
+        with self._lock:
+            self._wake.set()
+            return self._next_poll
+
+    def loading(self) -> list[Future[None]]:
+        with self._lock:
+            return list(self._loading.values())
+
+    def loaded(self) -> list[ModelId]:
+        with self._lock:
+            return sorted(model.id for model in self._held())
+
+    def failures(self) -> dict[Version, Failure]:
+        with self._lock:
+            return dict(self._failures)
+
+    def _poll(self) -> None:
+        while not self._closed:
+            with self._lock:
+                self._wake.clear()
+                polled, self._next_poll = self._next_poll, _promise()
+            self._read_registry()
+            with self._lock:
+                self._follow()
+            polled.set_result(None)
+            time.sleep(MIN_POLL_SECONDS)
+            self._wake.wait(POLL_SECONDS)
+
+    def _read_registry(self) -> None:
+        try:
+            self.snapshot = self._registry.snapshot()
+        except Exception as error:
+            if not self._registry_down:
+                logger.warning("The registry is down, so its last state stands: %s", error)
+            self._registry_down = True
+        else:
+            if self._registry_down:
+                logger.info("The registry is back")
+            self._polled_at, self._registry_down = time.monotonic(), False
+        metrics.REGISTRY_UP.set(not self._registry_down)
+
+    def _follow(self) -> None:
+        """Brings every route as near to the snapshot as the warm versions allow."""
+        snapshot, wanted = self.snapshot, set[Version]()
+        before = self._held()  # so that a version passing from one route to another stays alive
+        for key, route in list(self._routes.items()):
+            try:
+                version = snapshot.resolve(route.reference)
+            except NotFound as error:
+                route.loading, route.problem = None, str(error)
+                if route is self.default:
+                    route.model = route.canary = None
+                else:
+                    del self._routes[key]
+                continue
+            wanted.add(version)
+            route.model = self._warm(version) or route.model
+            route.loading = self._loading.get(version)
+            route.problem = self._failures[version].detail if version in self._failures else ""
+            if canary := snapshot.canary(route.reference):
+                wanted.add(canary[0])
+            candidate = self._warm(canary[0]) if canary else None
+            route.canary = (candidate, canary[1]) if canary and candidate else None
+        del before
+        self._failures = {key: each for key, each in self._failures.items() if key in wanted}
+        self._evict()
+
+    def _warm(self, version: Version) -> LoadedModel | None:
+        """Starts loading a version that is not in memory."""
+        if (model := self._models.get(version)) or version in self._loading:
+            return model
+        if version not in self._failures or self._failures[version].retry_at <= time.monotonic():
+            self._loading[version] = _promise()
+            self._threads.run(partial(self._load, version))
+        return None
+
+    def _load(self, version: Version) -> None:
+        model, detail = None, "The server's log has the cause."
+        try:
+            bundle = self._registry.bundle(version)
+            runner = self._load_runner(bundle)
+            model = LoadedModel(ModelId(version.name, version.version), bundle, runner)
+            logger.info("Loaded %s on %s", version, runner.device)
+        except EarmarkError as error:
+            detail = str(error)
+            logger.error("%s failed to load: %s", version, error)
+        except Exception:
+            logger.exception("%s failed to load", version)
+        metrics.LOADS.labels("loaded" if model else "failed").inc()
+        with self._lock:
+            loading, last = self._loading.pop(version), self._failures.pop(version, None)
+            if model:
+                self._models[version] = model
+            else:
+                wait = min(2 * last.wait_seconds, RETRY_SECONDS[1]) if last else RETRY_SECONDS[0]
+                detail = f"{version} failed to load. {detail}"
+                self._failures[version] = Failure(detail, wait, time.monotonic() + wait)
+            self._follow()
+        loading.set_result(None)
+
+    def _held(self) -> set[LoadedModel]:
+        routes = self._routes.values()
+        canaries = {route.canary[0] for route in routes if route.canary}
+        return canaries | {route.model for route in routes if route.model}
+
+    def _evict(self) -> None:
+        """Forgets the references that were used longest ago, but never the default."""
+        now = time.monotonic()
+        for key, route in sorted(self._routes.items(), key=lambda item: item[1].used_at):
+            if route.model:
+                is_surplus = len(self._held()) > self._max_models
+            else:
+                is_surplus = not route.loading and now - route.used_at > UNUSED_SECONDS
+            if is_surplus and route is not self.default:
+                del self._routes[key]
+
+
+def _promise() -> Future[None]:
+    """A future that none of its many waiters can cancel."""
+    future = Future[None]()
+    future.set_running_or_notify_cancel()
+    return future

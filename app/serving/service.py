@@ -1,0 +1,45 @@
+"""Everything that one server process keeps running."""
+
+from contextlib import ExitStack, closing
+from functools import partial
+
+import numpy as np
+
+from app.cores import usable_cores
+from app.inference.runners import load_runner, resolve_device
+from app.inference.scoring import Span
+from app.registry.registry import Registry
+from app.serving.admission import Slots
+from app.serving.batcher import Batcher
+from app.serving.model import LoadedModel
+from app.serving.pool import Pool
+from app.serving.threads import Threads
+from app.settings import Settings
+
+GPU_THREADS = 16  # at least: each waits with one request, so they bound what a batch can join
+
+
+class Service:
+    def __init__(self, settings: Settings, processes: int = 1) -> None:
+        self.settings, self.limits = settings, settings.audio_limits
+        self.device = resolve_device(settings.device)
+        self.load = partial(load_runner, device=self.device)
+        self.requests = Slots(settings.max_requests, "requests")
+        self.streams = Slots(settings.max_streams, "streams")
+        cores = usable_cores()
+        # One over, so that a clip finds a thread while a long recording has its turn.
+        threads = max(1, cores // processes) + 1
+        with ExitStack() as stack:
+            self.registry = stack.enter_context(Registry.open(settings))
+            pool = Pool(self.registry, self.load, settings.default_model, settings.max_models)
+            self.pool = stack.enter_context(closing(pool))
+            self.batcher = stack.enter_context(closing(Batcher(helpers=cores)))
+            threads = threads if self.device == "cpu" else max(2 * threads, GPU_THREADS)
+            self.threads = stack.enter_context(closing(Threads(threads, "classify")))
+            self.close = stack.pop_all().close
+
+    def try_inference(self, model: LoadedModel) -> None:
+        """Scores one frame, the way that a request's frames go."""
+        frame = np.zeros(model.bundle.manifest.network.frame_samples, np.float32)
+        with self.batcher.scorer(model) as scorer:
+            scorer.submit([Span(frame, np.zeros(1, np.int64))]).result()
