@@ -13,7 +13,8 @@ from app.arrays import Floats, Indices
 from app.errors import InvalidDataset
 from trainer.datasets.cut import Cut, cut
 from trainer.datasets.dataset import Dataset, Entry
-from trainer.decoded import FULL_SCALE, Progress, Stored, decode
+from trainer.decoded import FULL_SCALE, Stored, decode
+from trainer.progress import Progress, quiet
 
 NO_FOLD = -1
 SILENT_PEAK = 3  # in 16-bit steps: under -80 dBFS, which serving calls silence
@@ -68,12 +69,14 @@ def load_clips(
     cache: Path,
     *,
     frame_samples: int | None = None,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = quiet,
 ) -> Clips:
     """Annotated recordings are cut into clips of `frame_samples`, by default a second."""
     name = hashlib.sha256(bytes(dataset.root)).hexdigest()[:16]
     paths = [entry.path for entry in dataset.entries]
-    audio, stored, failed = decode(paths, sample_rate, cache / f"{name}-{sample_rate}", progress)
+    audio, stored, failed = decode(
+        paths, sample_rate, cache / "audio" / f"{name}-{sample_rate}", progress
+    )
     skipped = dataset.skipped | failed
 
     rows: list[tuple[Entry, Stored, Cut]] = []

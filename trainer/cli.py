@@ -1,7 +1,179 @@
-"""The console entry point: the app's commands, and the trainer's."""
+"""The console entry point: the app's commands, and those that train and evaluate."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from app.cli.main import cli
+from app.cli.output import Json, print_json, print_table, say
+from app.cli.target import local_actor
+from app.errors import InvalidInput
+
+DatasetPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATASET",
+        help="A folder for each class, a CSV of files and labels, or annotated recordings.",
+    ),
+]
+
+
+@cli.command()
+def train(
+    dataset: DatasetPath,
+    name: Annotated[str, typer.Option(help="The model to add a version to.")],
+    arch: Annotated[
+        str | None, typer.Option(help="A network to train from scratch. Default: compact.")
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option("--from", metavar="REF", help="A version to build on.")
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, max=100_000, help="Default: the recipe's.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    test_fold: Annotated[
+        int | None, typer.Option(metavar="K", help="The fold to test on. Default: the last.")
+    ] = None,
+    cross_validate: Annotated[
+        bool, typer.Option("--cross-validate", help="Test every fold, then fit on all the data.")
+    ] = False,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="FILE.toml", help="A recipe, or a shipped one's name.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Train, test and publish a version. Run it again to resume after an interruption."""
+    if arch and base:
+        raise InvalidInput("--from keeps its version's network. Leave out --arch or --from.")
+    if cross_validate and test_fold is not None:
+        raise InvalidInput("--cross-validate tests every fold. Leave out --test-fold.")
+
+    from app.inference.runners import load_runner, resolve_device
+    from app.registry.names import PRODUCTION, check_name
+    from app.registry.registry import Registry
+    from app.settings import Settings
+    from trainer import distributed
+    from trainer import train as training
+    from trainer.metrics import Metrics
+    from trainer.progress import Watcher
+    from trainer.recipe import load_recipe
+    from trainer.terminal import Terminal, print_results
+
+    check_name(name)
+    settings = Settings()
+    chosen = load_recipe(recipe).model_copy(update={"epochs": epochs} if epochs else {})
+    # The registry is opened first, so that a wrong address does not waste a night's training.
+    with (
+        Registry.open(settings) as registry,
+        distributed.joined(resolve_device(settings.device)) as device,
+        Terminal() as terminal,
+    ):
+        parent = distributed.from_leader(registry.resolve(base)) if base else None
+        job = training.Job(
+            dataset,
+            settings.home.expanduser() / "cache",
+            architecture=arch or "compact",
+            base=training.Base(str(parent), registry.bundle(parent)) if parent else None,
+            recipe=chosen,
+            seed=seed,
+            test_fold=test_fold,
+            cross_validate=cross_validate,
+            device=device,
+        )
+        bundle = training.train(job, terminal if distributed.is_leader() else Watcher())
+        if bundle is None:
+            return
+        check = partial(load_runner, device=device)
+        version = registry.publish(name, bundle, actor=local_actor(), check=check)
+        job.forget_checkpoints()
+        serving = registry.model(name).aliases.get(PRODUCTION) == version.version
+
+    metrics = Metrics.model_validate(bundle.manifest.metrics)
+    if as_json:
+        identity = {"name": name, "version": version.version, "production": serving}
+        print_json(
+            {**identity, "metrics": metrics, "folds": metrics.folds, "skipped": terminal.skipped}
+        )
+        return
+    print_results(metrics)
+    say(metrics.description)
+    if serving:
+        say(f"Published {version} as production. Try `earmark classify FILE --model {name}`.")
+    else:
+        say(f"Published {version}. To serve it, run `earmark models promote {version}`.")
+
+
+@cli.command()
+def evaluate(
+    reference: Annotated[str, typer.Argument(metavar="REF", help="Such as birds or birds:3.")],
+    dataset: DatasetPath,
+    fold: Annotated[
+        int | None,
+        typer.Option(metavar="K", help="Default: the dataset's test split, or else all of it."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure a version on labelled audio, as it would be served."""
+    from app.inference.runners import load_runner, resolve_device
+    from app.registry.registry import Registry
+    from app.settings import Settings
+    from trainer import evaluate as evaluation
+    from trainer.cache import load_clips
+    from trainer.datasets.read import read_dataset
+    from trainer.splits import to_evaluate
+    from trainer.terminal import Terminal, print_results
+
+    settings = Settings()
+    with Registry.open(settings) as registry:
+        version = registry.resolve(reference)
+        bundle = registry.bundle(version)
+    runner = load_runner(bundle, resolve_device(settings.device))
+    chosen = read_dataset(dataset)
+    with Terminal() as terminal:
+        clips = load_clips(
+            chosen,
+            bundle.manifest.network.sample_rate,
+            settings.home.expanduser() / "cache",
+            frame_samples=bundle.manifest.network.frame_samples,
+            progress=terminal.step("Decoding"),
+        )
+        clips = clips.subset(to_evaluate(clips, fold))
+        terminal.found(chosen.layout, clips)
+        results = evaluation.evaluate(bundle, runner, clips, terminal.step("Testing"))
+    for warning in results.warnings:
+        terminal.warn(warning)
+    if as_json:
+        identity = {"name": version.name, "version": version.version}
+        print_json({**identity, **dict(results), "skipped": terminal.skipped})
+    else:
+        print_results(results)
+        if results.trained_on_clips and results.unseen_accuracy is not None:
+            say(f"Accuracy on the clips it was not trained on: {results.unseen_accuracy:.1%}.")
+
+
+@cli.command()
+def architectures(as_json: Json = False) -> None:
+    """List the networks that `train --arch` takes, with their sizes for 10 classes."""
+    from app.networks.architectures import ARCHITECTURES, network
+
+    fields = ("parameters", "sample_rate", "frame_samples", "multiply_adds")
+    tables = {name: network(name, 10) for name in ARCHITECTURES}
+    rows = {name: {key: getattr(table, key) for key in fields} for name, table in tables.items()}
+    if as_json:
+        print_json([{"name": name, **row} for name, row in rows.items()])
+    else:
+        print_table(
+            [key.upper().replace("_", " ") for key in ("name", *fields)],
+            [[name, *(f"{value:,}" for value in row.values())] for name, row in rows.items()],
+        )
 
 
 def main() -> None:
     cli()
+
+
+if __name__ == "__main__":  # for `torchrun -m trainer.cli`
+    main()

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -17,12 +17,11 @@ from numpy.typing import NDArray
 
 from app.arrays import Floats
 from app.cores import usable_cores
-from app.errors import EarmarkError
+from app.errors import EarmarkError, InvalidAudio
+from trainer.progress import Progress
 
 FULL_SCALE = 32_768
 SPOOL_BYTES = 16 << 20
-
-Progress = Callable[[int, int], object]  # done, total
 
 
 class Stored(NamedTuple):
@@ -104,7 +103,6 @@ def _decode_file(path: Path, rate: int, output: IO[bytes]) -> Stored:
     from app.audio.decode import Recording
     from app.audio.limits import AudioLimits
     from app.audio.resample import Resampler
-    from app.errors import InvalidAudio
 
     stamp, digest, resampler = _stamp(path), hashlib.sha256(), Resampler(rate)
 

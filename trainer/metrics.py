@@ -19,6 +19,17 @@ class Answers(NamedTuple):
     probabilities: Floats
     served: NDArray[np.bool_]  # the summary's label; for a multi-label model, its events' labels
 
+    @property
+    def top(self) -> NDArray[np.bool_]:
+        """Each clip's most probable class. A silent clip has none."""
+        columns = np.arange(self.targets.shape[1])
+        chosen: NDArray[np.bool_] = columns == self.probabilities.argmax(1)[:, None]
+        return chosen & (self.probabilities > 0)
+
+    @property
+    def right(self) -> NDArray[np.bool_]:
+        return np.count_nonzero(self.top & self.targets, axis=1).astype(bool)
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
@@ -89,8 +100,7 @@ def measure(answers: Answers, labels: Sequence[str], *, multi_label: bool) -> Re
     """At least one clip must have a label."""
     targets, probabilities, served = answers
     known = targets.any(1)
-    top = np.eye(len(labels), dtype=bool)[probabilities.argmax(1)] & (probabilities > 0)
-    right = (top & targets).any(1)
+    top, right = answers.top, answers.right
     labelled = served.any(1)
     served_right = right if multi_label else (served & targets).any(1)
     counted = np.ones_like(known) if multi_label else known

@@ -35,8 +35,7 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`final` gives the published weights. A split with no validation data is calibrated on what
-    the other `folds` made of their test clips."""
+    """`final` gives the published weights. If it has test clips, `folds` only calibrate it."""
 
     protocol: Protocol
     folds: list[Split]
@@ -45,6 +44,12 @@ class Plan:
     @property
     def tested(self) -> list[Split]:
         return [self.final] if len(self.final.test) else self.folds
+
+    def calibrating(self, split: Split) -> list[Split]:
+        """The splits whose held-out clips calibrate this one's weights."""
+        if len(split.validation):
+            return [split]
+        return [fold for fold in self.folds if fold is not split]
 
 
 def plan(
@@ -58,27 +63,16 @@ def plan(
     own_folds = [int(fold) for fold in np.unique(clips.folds) if fold != NO_FOLD]
     own_test = everything[clips.parts == "test"]
 
-    def tested_on(name: str, test: Indices, pool: Indices = everything) -> Split:
-        # A copy of a test clip is that clip, whichever side the dataset puts it on.
-        rest = pool[~np.isin(clips.digests[pool], clips.digests[test])]
-        if not clips.targets[rest].any():
-            raise InvalidDataset(f"Testing on {name} leaves nothing to train on. Add recordings.")
-        validation = _validation(clips, rest, validation_share)
-        train = rest[~np.isin(clips.digests[rest], clips.digests[validation])]
-        return Split(name, train, validation, test)
-
-    def folded(pool: Indices) -> list[Split]:
-        tests = _folds(clips, pool)
-        return [tested_on(f"fold {number}", test, pool) for number, test in enumerate(tests, 1)]
-
     def single(protocol: Protocol, name: str, test: Indices) -> Plan:
-        final = tested_on(name, test)
-        return Plan(protocol, [] if len(final.validation) else folded(final.train), final)
+        if not clips.targets[test].any():
+            raise InvalidDataset(f"Only background is in {name}. Put clips of the classes in it.")
+        final = _with_validation(clips, _split(clips, name, everything, test), validation_share)
+        return Plan(protocol, [] if len(final.validation) else _folds(clips, final.train), final)
 
     if test_fold is not None:
         return single("fold", f"fold {test_fold}", in_fold(clips, test_fold))
     if not cross_validate and len(own_test):
-        return single("own split", "the test split", own_test)
+        return single("own split", "the dataset's test split", own_test)
     if not cross_validate and _typical_sources(clips, everything) >= ENOUGH_SOURCES:
         if len(own_folds) > 1:
             return single("fold", f"fold {own_folds[-1]}", in_fold(clips, own_folds[-1]))
@@ -87,12 +81,16 @@ def plan(
         return single("held-out sources", "held-out sources", test)
 
     if cross_validate and len(own_folds) > 1:
-        folds = [tested_on(f"fold {fold}", in_fold(clips, fold)) for fold in own_folds]
-    elif not (folds := folded(everything)):
+        folds = [_split(clips, f"fold {n}", everything, in_fold(clips, n)) for n in own_folds]
+    elif not (folds := _folds(clips, everything)):
         raise InvalidDataset(
             "No class has clips from two different recordings, so nothing can be tested. "
             "Add recordings; if a table has a `source` column, it must name each clip's recording."
         )
+    # All or none: one fold's validation clips are another's test clips.
+    validated = [_with_validation(clips, fold, validation_share) for fold in folds]
+    if all(len(fold.validation) for fold in validated):
+        folds = validated
     return Plan("cross-validation", folds, Split("all the data", everything, NONE, NONE))
 
 
@@ -104,16 +102,23 @@ def in_fold(clips: Clips, fold: int) -> Indices:
     return np.flatnonzero(clips.folds == fold)
 
 
+def to_evaluate(clips: Clips, fold: int | None) -> Indices:
+    if fold is not None:
+        return in_fold(clips, fold)
+    own_test = np.flatnonzero(clips.parts == "test")
+    return own_test if len(own_test) else np.arange(len(clips))
+
+
 def shuffled(clips: Clips, seed: int = 0) -> Clips:
     """A control that shows what leakage adds: folds of the same sizes, blind to sources."""
     order = np.random.default_rng(seed).permutation(len(clips))
     return replace(clips, folds=clips.folds[order], parts=clips.parts[order], sources=order)
 
 
-def leaked_sources(clips: Clips, split: Split) -> int:
-    """How many tested sources the dataset's own split also puts on the training side."""
+def leaked_sources(clips: Clips, split: Split) -> Indices:
+    """The tested sources that the dataset's own split also puts on the training side."""
     seen = clips.sources[np.concatenate([split.train, split.validation])]
-    return len(np.intersect1d(seen, clips.sources[split.test]))
+    return np.intersect1d(seen, clips.sources[split.test])
 
 
 def sources_per_class(clips: Clips, pool: Indices) -> Indices:
@@ -125,24 +130,40 @@ def _typical_sources(clips: Clips, pool: Indices) -> float:
     return float(np.median(sources_per_class(clips, pool)))
 
 
-def _validation(clips: Clips, pool: Indices, share: float) -> Indices:
-    own = pool[clips.parts[pool] == "validation"]
-    if 0 < len(own) < len(pool):
-        return own
-    if not share or _typical_sources(clips, pool) < ENOUGH_TO_VALIDATE:
-        return NONE
-    return _deal(clips, pool, [1 - share, share])[1]
+def _without(clips: Clips, pool: Indices, taken: Indices) -> Indices:
+    """A copy of a clip is that clip, whichever side the dataset puts it on."""
+    return pool[~np.isin(clips.digests[pool], clips.digests[taken])]
 
 
-def _folds(clips: Clips, pool: Indices) -> list[Indices]:
+def _split(clips: Clips, name: str, pool: Indices, test: Indices) -> Split:
+    train = _without(clips, pool, test)
+    if not clips.targets[train].any():
+        raise InvalidDataset(f"Testing on {name} leaves nothing to train on. Add recordings.")
+    return Split(name, train, NONE, test)
+
+
+def _with_validation(clips: Clips, split: Split, share: float) -> Split:
+    pool = split.train
+    validation = pool[clips.parts[pool] == "validation"]
+    if not 0 < len(validation) < len(pool):
+        if not share or _typical_sources(clips, pool) < ENOUGH_TO_VALIDATE:
+            return split
+        _, validation = _deal(clips, pool, [1 - share, share])
+    return replace(split, train=_without(clips, pool, validation), validation=validation)
+
+
+def _folds(clips: Clips, pool: Indices) -> list[Split]:
     """A class's only source is never held out, or the class could not be learned. Recordings with
     many classes are: too few might be left to test."""
+    testable = pool
     if not clips.multi_label:
         lonely = clips.targets[pool][:, sources_per_class(clips, pool) == 1].any(1)
-        pool = pool[~np.isin(clips.sources[pool], clips.sources[pool[lonely]])]
-    if not len(pool) or sources_per_class(clips, pool).max() < 2:
+        testable = pool[~np.isin(clips.sources[pool], clips.sources[pool[lonely]])]
+    if sources_per_class(clips, testable).max() < 2:
         return []
-    return [fold for fold in _deal(clips, pool, [1.0] * FOLDS) if len(fold)]
+    labelled = len(np.unique(clips.sources[testable[clips.targets[testable].any(1)]]))
+    tests = filter(len, _deal(clips, testable, [1.0] * min(FOLDS, labelled)))
+    return [_split(clips, f"fold {number}", pool, test) for number, test in enumerate(tests, 1)]
 
 
 def _deal(clips: Clips, pool: Indices, shares: Sequence[float]) -> list[Indices]:

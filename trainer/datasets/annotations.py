@@ -1,6 +1,7 @@
 """Long recordings with Raven selection tables, Audacity labels, or a table of timed events."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,14 @@ from app.errors import InvalidDataset
 from trainer.datasets.dataset import PARTS, Annotation, Dataset, Entry, is_background
 from trainer.datasets.files import Files
 from trainer.datasets.listing import describe, find_file
-from trainer.datasets.table import Table, read_table
+from trainer.datasets.table import Table, is_empty, read_table
 
-TIME = re.compile(r"((?:\d+:){0,2})(\d*[.,]?\d+(?:e[+-]?\d{1,2})?)", re.IGNORECASE)
+TIME = re.compile(r"((?:\d+:){0,2})(\d*[.,]?\d+(?:e[+-]?\d{1,2})?) ?s?", re.IGNORECASE)
+SUFFIXES = re.compile(
+    r"([._ -]+(table[._ ]?\d+|selections?|table|labels?|annotations?|raven|audacity))+$",
+    re.IGNORECASE,
+)
+THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([ ,.'])\d{3})+(?!\1)[.,]\d+")
 
 
 def read_annotations(path: Path) -> Table | None:
@@ -24,32 +30,30 @@ def read_annotations(path: Path) -> Table | None:
     return None if table and table.headings.get("file") == "slicefilename" else table
 
 
-def recordings_named_like(path: Path, files: Files) -> list[Path]:
-    """`dawn.Table.1.selections.txt`, `dawn_labels.txt` and `dawn.txt` are all about `dawn.wav`."""
-    for boundary in reversed(list(re.finditer(r"[._ -]", path.name))):
-        if files.named(name := path.name[: boundary.start()]):
-            return files.find(name, path.parent)
-    return []
-
-
-def annotated(tables: list[Table], files: Files) -> Dataset:
+def annotated(tables: list[Table], files: Files) -> Dataset | None:
+    """None if no table is about any recording."""
     entries: dict[Path, Entry] = {}
     found: dict[Path, set[Annotation]] = defaultdict(set)  # Raven repeats a selection in each view
+    skipped = {}
     for table in tables:
+        own = None
         if "file" not in table.headings:
-            own = _own_recording(table, files)
+            if not (own := _recording_of(table.path, files)):
+                skipped[table.path] = "No recording has its name, as dawn.wav has for dawn.txt."
+                continue
             entries[own] = Entry(own)
         for line, annotation in _annotations(table).items():
-            if "file" in table.headings:
-                own = find_file(table, line, files)
-            entries[own] = describe(table, line, own)
-            found[own].add(annotation)
+            path = own or find_file(table, line, files)
+            entries[path] = describe(table, line, path)
+            found[path].add(annotation)
+    if not entries:
+        return None
 
-    skipped = {}
+    # A recording that nobody has annotated may be full of events; an empty file says it has none.
+    empty = {_recording_of(path, files) for path in files.tables if is_empty(path)}
     for path in files.audio:
-        empty = any(path in recordings_named_like(other, files) for other in _blank(files))
-        if path not in entries and (empty or any(map(is_background, files.folders(path)))):
-            entries[path] = Entry(path)
+        if path in empty or any(map(is_background, files.folders(path))):
+            entries.setdefault(path, Entry(path))
         elif path not in entries:
             skipped[path] = "It has no annotations. If it holds no class, put it in `background`."
 
@@ -61,19 +65,20 @@ def annotated(tables: list[Table], files: Files) -> Dataset:
     return Dataset(files.root, "annotated recordings", [*map(complete, entries.values())], skipped)
 
 
-def _blank(files: Files) -> list[Path]:
-    return [path for path in files.tables if path.stat().st_size == 0]
-
-
-def _own_recording(table: Table, files: Files) -> Path:
-    matches = recordings_named_like(table.path, files)
-    if len(matches) != 1:
-        problem = f"fits both {matches[0]} and {matches[1]}" if matches else "fits no recording"
-        raise InvalidDataset(
-            f"The name of {table.path} {problem}. Name it after its recording, as in "
-            "`dawn.txt` or `dawn.Table.1.selections.txt` for `dawn.wav`."
-        )
-    return matches[0]
+def _recording_of(path: Path, files: Files) -> Path | None:
+    """`dawn.Table.1.selections.txt`, `dawn_labels.txt` and `dawn.txt` are all about `dawn.wav`,
+    but `dawn_2.txt` is not."""
+    name = SUFFIXES.sub("", path.stem)
+    for stem in (path.stem, name, name.partition(".")[0]):
+        if files.named(stem):
+            first, *others = files.find(stem, path.parent)
+            if others:
+                raise InvalidDataset(
+                    f"{path} may be about {first} or {others[0]}. Keep each recording beside its "
+                    "annotations, and give it a name of its own."
+                )
+            return first
+    return None
 
 
 def _annotations(table: Table) -> dict[int, Annotation]:
@@ -97,7 +102,14 @@ def _annotations(table: Table) -> dict[int, Annotation]:
 
 def _seconds(table: Table, line: int, column: str) -> float:
     cell = table.rows[line][column]
-    if not (match := TIME.fullmatch(cell)):
+    text = unicodedata.normalize("NFKC", cell)
+    if grouped := THOUSANDS.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    elif re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and any(
+        "." in row[column] for row in table.rows.values()
+    ):
+        raise table.error(line, f"the comma in {cell!r} is ambiguous among points. Leave it out.")
+    if not (match := TIME.fullmatch(text)):
         raise table.error(line, f"the {column} {cell!r} is not a time. Write seconds, as in 75.5.")
     minutes = 0
     for part in match[1].split(":")[:-1]:

@@ -1,5 +1,7 @@
 """What every layout is read into. No audio has been opened yet."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -39,5 +41,10 @@ class Dataset:
     skipped: dict[Path, str] = field(default_factory=dict)  # with the reason
 
 
+def label_key(label: str) -> str:
+    """Equal for spellings of one label: `Dog bark.`, `dog-bark` and `dog_bark`."""
+    return re.sub(r"[ _-]+", " ", unicodedata.normalize("NFKC", label).casefold()).rstrip(".")
+
+
 def is_background(label: str) -> bool:
-    return label.strip("_ ").casefold() in {"background", "background_noise"}
+    return label_key(label).strip() in {"background", "background noise"}

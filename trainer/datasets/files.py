@@ -4,8 +4,9 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 TABLES = {".csv", ".tsv", ".txt"}
@@ -20,6 +21,11 @@ NEVER_AUDIO = re.compile(
 def fold_case(text: str) -> str:
     """Windows ignores case, and macOS stores accents apart from their letters."""
     return unicodedata.normalize("NFC", text).casefold()
+
+
+def shared_length(rows: Iterable[Sequence[str]]) -> int:
+    """How many leading items all the rows have in common."""
+    return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*rows, strict=False))))
 
 
 class Files:
@@ -49,7 +55,7 @@ class Files:
 
         def likeness(other: Path) -> tuple[int, bool]:
             other_tail = [fold_case(part) for part in reversed(other.parent.parts)]
-            return len(os.path.commonprefix([tail, other_tail])), other.is_relative_to(beside)
+            return shared_length([tail, other_tail]), other.is_relative_to(beside)
 
         candidates = self.named(path.name)
         best = max(map(likeness, candidates), default=None)

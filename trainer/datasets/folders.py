@@ -1,11 +1,10 @@
 """A folder for each class: `[train|validation|test|foldN/]LABEL/…/file`."""
 
-import os
 import re
 from pathlib import Path
 
 from trainer.datasets.dataset import PARTS, Dataset, Entry, is_background
-from trainer.datasets.files import Files
+from trainer.datasets.files import Files, shared_length
 
 FOLD = re.compile(r"fold[ _-]?(\d{1,6})", re.IGNORECASE)
 ESC_FOLDER = re.compile(r"\d{3} - (.+)")
@@ -37,8 +36,7 @@ def read_folders(files: Files) -> Dataset:
 
 def _unwrap(places: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]]:
     """Drop folders that hold everything, such as `audio/` or the one that a zip unpacks to."""
-    distinct = [list(place[:-1]) for place in set(places.values())]
-    shared = len(os.path.commonprefix(distinct))
+    shared = shared_length({place[:-1] for place in places.values()})
     return {path: place[shared:] for path, place in places.items()}
 
 

@@ -14,7 +14,8 @@ NOTHING = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 
 def read_listing(path: Path) -> Table | None:
     def unheaded(cells: list[str]) -> list[str] | None:
-        return ["file", "label"] if len(cells) > 1 and AUDIO_NAME.fullmatch(cells[0]) else None
+        pair = any(cells[1:2]) and not any(cells[2:]) and AUDIO_NAME.fullmatch(cells[0])
+        return ["file", "label"] if pair else None
 
     return read_table(path, lambda columns: {"file", "label"} <= columns, unheaded)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from app.errors import InvalidDataset
 from trainer.datasets.annotations import annotated, read_annotations
-from trainer.datasets.dataset import Dataset, Entry, is_background
-from trainer.datasets.files import Files, fold_case
+from trainer.datasets.dataset import Dataset, Entry, is_background, label_key
+from trainer.datasets.files import Files
 from trainer.datasets.folders import read_folders
 from trainer.datasets.listing import listed, part_of, read_listing
 from trainer.datasets.table import Table
@@ -43,8 +43,8 @@ def read_dataset(path: Path) -> Dataset:
 
 
 def _from_tables(paths: list[Path], files: Files) -> Dataset | None:
-    if timed := [table for path in paths if (table := read_annotations(path))]:
-        return annotated(timed, files)
+    if timed := annotated([table for path in paths if (table := read_annotations(path))], files):
+        return timed
     if listings := [table for path in paths if (table := read_listing(path))]:
         _check_one_dataset(listings, files)
         return listed(listings, files)
@@ -64,15 +64,15 @@ def _check_one_dataset(tables: list[Table], files: Files) -> None:
 
 
 def _tidy_labels(entries: list[Entry]) -> list[Entry]:
-    """Labels that differ only in case take their commonest spelling. Background is no label."""
+    """Each label takes its commonest spelling. Background is no label."""
     counts = Counter(label for entry in entries for label in entry.labels)
     counts.update(note.label for entry in entries for note in entry.annotations or ())
     spellings: dict[str, str] = {}
     tidy = {}
     for label, _ in counts.most_common():
-        plain = unicodedata.normalize("NFC", " ".join(label.split()))
+        plain = unicodedata.normalize("NFC", " ".join(label.replace("\0", "").split()))
         if not is_background(plain):
-            tidy[label] = spellings.setdefault(fold_case(plain), plain)
+            tidy[label] = spellings.setdefault(label_key(plain), plain)
     return [
         replace(
             entry,

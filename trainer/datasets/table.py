@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -51,7 +51,7 @@ def read_table(
     """The table in a file, or None if it holds no table of the kind wanted.
 
     The header is the first row whose columns satisfy `is_header`, under any separator. Without one,
-    the table starts at the first row for which `unheaded` can name the columns.
+    `unheaded` may name the columns from a row's cells. Only titles above that row are passed over.
     """
     text = _text(path)
     openings = [
@@ -71,9 +71,17 @@ def read_table(
             return _table(path, headings, body)
     for line, separator, cells in openings:
         if columns := unheaded(cells):
-            body = [item for item in _lines(path, text, separator) if item[0] >= line]
-            return _table(path, [COLUMNS[key].split()[1] if key else "" for key in columns], body)
+            body = [
+                (number, row)
+                for number, row in _lines(path, text, separator)
+                if number >= line or any(row[1:])
+            ]
+            return _table(path, list(columns), body)
     return None
+
+
+def is_empty(path: Path) -> bool:
+    return not _text(path).strip()
 
 
 def _text(path: Path) -> str:
@@ -107,11 +115,12 @@ def _table(path: Path, headings: list[str], body: list[Line]) -> Table:
 
     chosen = {}
     for key, names in COLUMNS.items():
-        present: Iterable[int] = (
-            headings.index(name) for name in names.split() if name in headings
-        )
+        present = [headings.index(name) for name in names.split() if name in headings]
         if ranked := sorted(present, key=lambda index: not filled(index)):
             chosen[key] = ranked[0]
+    for line, cells in body:
+        if any("\n" in _cell(cells, index) for index in chosen.values()):
+            raise InvalidDataset(f"{path}, line {line}: a cell runs over lines. Close its quote.")
     rows = {
         line: dict.fromkeys(COLUMNS, "") | {key: _cell(cells, at) for key, at in chosen.items()}
         for line, cells in body

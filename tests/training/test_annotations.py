@@ -1,0 +1,101 @@
+import pytest
+
+from app.errors import InvalidDataset
+from tests.training.sounds import touch
+from trainer.datasets.cut import BACKGROUND_AT_LEAST, cut
+from trainer.datasets.dataset import Annotation
+from trainer.datasets.read import read_dataset
+
+RAVEN = "Selection\tView\tBegin Time (s)\tEnd Time (s)\tAnnotation\tSpecies\t\n"
+
+
+def annotations(root):
+    return {entry.path.name: entry.annotations for entry in read_dataset(root).entries}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("dawn.txt", "1.5\t2\towl\n\\\t100\t900\n1234.5\t1234.5\twren\n"),
+        ("dawn.wav.txt", "Labels\n1,5\t2\towl\r\n1.234,5\t1234,5\twren"),
+        ("labels/DAWN_labels.txt", "0:01.5;2 s;owl\n20:34.5;1,234.5;wren\n3;4;background"),
+        (
+            "dawn.Table.1.selections.txt",
+            RAVEN + "1\tWaveform 1\t1.5\t2\towl\t\n1\tSpectrogram 1\t1.5\t2\towl\n"
+            "2\tWaveform 1\t1234.5\t1234.5\twren\t\t\n",
+        ),
+        (
+            "night.selections.txt",
+            "Begin Time (s)\tEnd Time (s)\tBegin File\tFile Offset (s)\tCommon Name\n"
+            "61.5\t62\tdawn.wav\t1.5\towl\n1294.5\t1294.5\tdawn.wav\t1234.5\twren\n",
+        ),
+        (
+            "events.csv",
+            "filename,onset,offset,event_label\ndawn,1.5,2,owl\ndawn,1234.5,1234.5,wren",
+        ),
+    ],
+)
+def test_annotations_as_tools_and_people_write_them(tmp_path, name, text):
+    touch(tmp_path, "dawn.wav", name).joinpath(name).write_text(text)
+    assert annotations(tmp_path) == {"dawn.wav": ((1.5, 2, "owl"), (1234.5, 1234.5, "wren"))}
+
+
+def test_only_recordings_known_to_be_empty_are_background(tmp_path):
+    touch(tmp_path, "a.wav", "b.wav", "b.txt", "c.wav", "d.wav", "background/e.wav")
+    (tmp_path / "a.txt").write_text("1\t2\towl")
+    (tmp_path / "a_2.txt").write_text("3\t4\tof another recording")
+    (tmp_path / "c.selections.txt").write_text(RAVEN)
+    assert annotations(tmp_path) == {
+        "a.wav": ((1, 2, "owl"),),
+        "b.wav": (),
+        "c.wav": (),
+        "e.wav": (),
+    }
+    assert {path.name for path in read_dataset(tmp_path).skipped} == {"a_2.txt", "d.wav"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("NaN\t2\towl\n3\t4\towl", "line 1: the start 'NaN' is not a time"),
+        ("1\t2\towl\n\n4\t3\towl", "line 3: it ends at 3 s"),
+        ("1\t2\towl\n3\t4\t", "line 2: it has no label"),
+        ("1.5\t2\towl\n1,234\t1300\towl", "line 2: the comma in '1,234' is ambiguous"),
+        ('1\t2\t"owl\n3\t4\twren', "line 1: .* quote"),
+    ],
+)
+def test_a_bad_line_is_named(tmp_path, text, message):
+    touch(tmp_path, "dawn.wav").joinpath("dawn.txt").write_text(text)
+    with pytest.raises(InvalidDataset, match=message):
+        read_dataset(tmp_path)
+
+
+def test_clips_get_the_labels_of_what_they_hold():
+    events = [
+        Annotation(3.9, 8, "rain"),
+        Annotation(6.2, 6.2, "click"),
+        Annotation(12.9, 13, "owl"),
+    ]
+    clips = {start / 10: labels for start, _, labels in cut(events, 130, rate=10, frame=20)}
+    assert clips == {
+        0: (),  # the frame at 2 s would only touch the rain
+        3: ("rain",),
+        4: ("rain",),
+        5: ("click", "rain"),
+        6: ("click", "rain"),
+        7: ("rain",),
+        8: (),
+        10: (),
+        11: ("owl",),
+    }
+
+
+def test_hours_of_background_do_not_drown_an_event():
+    clips = cut([Annotation(5, 6, "owl")], 36_000 * 10, rate=10, frame=20)
+    quiet = [clip.start for clip in clips if not clip.labels]
+    assert len(quiet) == BACKGROUND_AT_LEAST
+    assert quiet[-1] > 35_990 * 10
+
+
+def test_a_recording_shorter_than_a_frame_is_one_clip():
+    assert cut([Annotation(0.1, 9, "owl")], 7, rate=10, frame=20) == [(0, 7, ("owl",))]

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from sklearn import metrics as sklearn
+
+from app.manifest import Manifest
+from app.networks.architectures import network
+from trainer.calibrate import Heard, temperature
+from trainer.metrics import Answers, measure
+
+LABELS = ("a", "b", "c")
+ONE_HOT = np.eye(3, dtype=bool)
+
+
+def test_single_label_results_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    true = rng.choice(3, 200, p=[0.6, 0.3, 0.1])
+    scores = np.float32(rng.dirichlet([1, 1, 1], 200) + 0.3 * ONE_HOT[true]) / 1.3
+    top = scores.argmax(1)
+    results = measure(Answers(ONE_HOT[true], scores, ONE_HOT[top]), LABELS, multi_label=False)
+
+    assert results.accuracy == sklearn.accuracy_score(true, top)
+    assert results.macro_f1 == pytest.approx(sklearn.f1_score(true, top, average="macro"))
+    rows = [(row.precision, row.recall, row.f1, row.clips) for row in results.classes]
+    np.testing.assert_allclose(
+        np.transpose(rows), sklearn.precision_recall_fscore_support(true, top)
+    )
+    cells = sklearn.confusion_matrix(true, top)
+    assert [cell.clips for cell in results.confusion] == cells[cells > 0].tolist()
+
+
+def test_multi_label_results_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    true = rng.random((200, 3)) < 0.3
+    scores = np.float32((0.7 * rng.random((200, 3)) + 0.3 * true).round(1))  # with ties
+    results = measure(Answers(true, scores, scores > 0.5), LABELS, multi_label=True)
+    assert results.macro_f1 == pytest.approx(sklearn.f1_score(true, scores > 0.5, average="macro"))
+    expected = sklearn.average_precision_score(true, scores)
+    assert results.mean_average_precision == pytest.approx(expected)
+
+
+def test_refusals_silence_and_background():
+    targets = np.array([[1, 0], [1, 0], [0, 1], [1, 0], [0, 0], [0, 0]], bool)
+    scores = np.float32([[0.95, 0.05], [0.55, 0.45], [0.95, 0.05], [0, 0], [1, 0], [1, 0]])
+    served = np.array([[1, 0], [0, 0], [1, 0], [0, 0], [0, 0], [1, 0]], bool)
+    results = measure(Answers(targets, scores, served), "ab", multi_label=False)
+    assert (results.clips, results.accuracy) == (4, 0.5)
+    assert (results.labelled_share, results.labelled_accuracy) == (0.5, 0.5)
+    assert (results.background_clips, results.background_refused) == (2, 0.5)
+    assert results.calibration_error == pytest.approx((0.45 + 2 * 0.45) / 4)
+
+
+@pytest.mark.parametrize("activation", ["softmax", "sigmoid"])
+@pytest.mark.parametrize("scale", [0.4, 3])
+def test_the_temperature_undoes_a_scale(activation, scale):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (3000, 3))
+    if activation == "softmax":
+        targets = ONE_HOT[(logits + rng.gumbel(size=logits.shape)).argmax(1)]
+    else:
+        targets = logits + rng.logistic(size=logits.shape) > 0
+    heard = [
+        Heard(np.float32([row, row]) * scale, np.float32(target))
+        for row, target in zip(logits, targets, strict=True)
+    ]
+    manifest = Manifest(network=network("abdoli-1600", 3), labels=LABELS, activation=activation)
+    assert temperature(manifest, heard) == pytest.approx(scale, rel=0.12)
+
+
+def test_a_few_right_answers_do_not_make_a_model_certain():
+    heard = [Heard(np.float32([3 * target]), np.float32(target)) for target in ONE_HOT]
+    assert temperature(Manifest(network=network("abdoli-1600", 3), labels=LABELS), heard) > 1

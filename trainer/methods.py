@@ -1,0 +1,79 @@
+"""The two ways to a version's weights, behind one face: from scratch, or on another version."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from app.bundle import Bundle
+from app.inference.runners import load_runner
+from app.inference.scoring import Runner
+from app.manifest import Manifest
+from app.networks.architectures import architecture, network
+from trainer.cache import Clips
+from trainer.fit import EpochRecord, Fitted, fit
+from trainer.recipe import Recipe
+
+OnEpoch = Callable[[EpochRecord], object]
+
+
+class Method(Protocol):
+    @property
+    def uses_validation(self) -> bool:
+        """If not, fitting is quick, so cross-validation calibrates it and no clip is set aside."""
+
+    def manifest(self, labels: Sequence[str], multi_label: bool) -> Manifest: ...
+
+    def fit(
+        self,
+        train: Clips,
+        validation: Clips | None,
+        *,
+        seed: int,
+        checkpoint: Path | None,
+        on_epoch: OnEpoch | None,
+    ) -> Fitted: ...
+
+    def runner(self, bundle: Bundle) -> Runner: ...
+
+
+class Scratch:
+    uses_validation = True
+
+    def __init__(self, name: str, recipe: Recipe, device: str) -> None:
+        self._name, self._recipe, self._device = name, recipe, device
+
+    def manifest(self, labels: Sequence[str], multi_label: bool) -> Manifest:
+        recipe = self._recipe
+        return Manifest(
+            network=network(
+                self._name, len(labels), frame_seconds=recipe.frame_seconds, window=recipe.window
+            ),
+            labels=tuple(labels),
+            overlap=architecture(self._name).overlap if recipe.overlap is None else recipe.overlap,
+            padding=recipe.padding,
+            activation="sigmoid" if multi_label else "softmax",
+            **recipe.model_dump(include={"aggregate"}, exclude_none=True),
+        )
+
+    def fit(
+        self,
+        train: Clips,
+        validation: Clips | None,
+        *,
+        seed: int,
+        checkpoint: Path | None,
+        on_epoch: OnEpoch | None,
+    ) -> Fitted:
+        return fit(
+            self.manifest(train.labels, train.multi_label).network,
+            train,
+            validation,
+            self._recipe,
+            seed=seed,
+            device=self._device,
+            checkpoint=checkpoint,
+            on_epoch=on_epoch,
+        )
+
+    def runner(self, bundle: Bundle) -> Runner:
+        return load_runner(bundle, self._device)

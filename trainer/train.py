@@ -1,0 +1,236 @@
+"""The job: from a dataset to a fitted, calibrated and tested bundle."""
+
+import hashlib
+import statistics
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import JsonValue
+
+from app.bundle import Bundle
+from app.errors import InvalidDataset
+from app.inference.reference import seal
+from app.manifest import TRAINED_ON, Manifest
+from trainer import calibrate, distributed, provenance, splits, unknown
+from trainer.cache import Clips, load_clips
+from trainer.datasets.read import read_dataset
+from trainer.evaluate import answer
+from trainer.findings import data_warnings, summarise
+from trainer.fit import Fitted
+from trainer.methods import Method, Scratch
+from trainer.metrics import Answers, Metrics
+from trainer.progress import Watcher
+from trainer.recipe import Recipe
+from trainer.report import render_report
+from trainer.splits import Split
+from trainer.transfer import Transfer
+
+
+class Base(NamedTuple):
+    name: str  # such as yamnet:1
+    bundle: Bundle
+
+
+@dataclass(frozen=True)
+class Job:
+    dataset: Path
+    cache: Path  # for decoded audio and checkpoints; jobs may share it
+    architecture: str = "compact"
+    base: Base | None = None  # to build on, in place of an architecture
+    recipe: Recipe = Recipe()  # noqa: RUF009 (it is frozen)
+    seed: int = 0
+    test_fold: int | None = None
+    cross_validate: bool = False
+    shuffled: bool = False  # a control that leaks on purpose: see `splits.shuffled`
+    device: str = "cpu"
+
+    def checkpoint(self, split: str) -> Path:
+        """The same job finds the same file. `fit` ignores it if the audio has changed since."""
+        named = (
+            replace(self, dataset=self.dataset.resolve(), base=None),
+            self.base and self.base.name,
+        )
+        key = hashlib.sha256(repr(named).encode()).hexdigest()[:16]
+        return self.cache / "checkpoints" / f"{key} {split}.pt"
+
+    def forget_checkpoints(self) -> None:
+        pattern = self.checkpoint("*")
+        for path in pattern.parent.glob(pattern.name):
+            path.unlink(missing_ok=True)
+
+
+class _Evidence(NamedTuple):
+    """What one split's weights made of clips that they were not fitted on."""
+
+    heard: list[calibrate.Heard]
+    trial: unknown.Trial
+
+
+def train(job: Job, watcher: Watcher | None = None) -> Bundle | None:
+    """Under `torchrun` every rank fits, and all but the leader then get None."""
+    run = _Run(job, watcher or Watcher())
+    for split in (*run.plan.folds, run.plan.final):
+        run.fit(split)
+    return run.bundle() if distributed.is_leader() else None
+
+
+def experiment(job: Job, watcher: Watcher | None = None) -> Metrics:
+    """The metrics that `train` would publish, without fitting weights that are not tested."""
+    run = _Run(job, watcher or Watcher())
+    for split in dict.fromkeys((*run.plan.folds, *run.plan.tested)):
+        run.fit(split)
+    return run.metrics()
+
+
+class _Run:
+    def __init__(self, job: Job, watcher: Watcher) -> None:
+        self._job, self._watcher = job, watcher
+        self._method = self._method_for(job.recipe)
+        self._bundles: dict[Split, Bundle] = {}
+        self._fitted: dict[Split, Fitted] = {}
+        self._evidence: dict[Split, _Evidence] = {}
+
+        hearing = self._method.manifest(["a", "b"], multi_label=False).network
+        self._dataset = read_dataset(job.dataset)
+        clips = load_clips(
+            self._dataset,
+            hearing.sample_rate,
+            job.cache,
+            frame_samples=hearing.frame_samples,
+            progress=watcher.step("Decoding"),
+        )
+        watcher.found(self._dataset.layout, clips)
+        _check_classes(clips)
+        self._clips = splits.shuffled(clips) if job.shuffled else clips
+        self.plan = splits.plan(
+            self._clips,
+            test_fold=job.test_fold,
+            cross_validate=job.cross_validate,
+            validation_share=job.recipe.validation_share if self._method.uses_validation else 0,
+        )
+        self._warnings = data_warnings(self._clips, self.plan, job.base and job.base.bundle)
+        for warning in self._warnings:
+            watcher.warn(warning)
+
+    def fit(self, split: Split) -> None:
+        job, clips, method, epochs = self._job, self._clips, self._method, self._job.recipe.epochs
+        bests = [_best_epoch(f) for fold, f in self._fitted.items() if len(fold.validation)]
+        if job.recipe.keep == "best" and bests and not len(split.validation):
+            epochs = statistics.median_high(bests)  # it has nothing of its own to stop on
+            method = self._method_for(job.recipe.model_copy(update={"epochs": epochs}))
+        final = split is self.plan.final
+        progress = self._watcher.step("Fitting" if final else f"Fitting without {split.name}")
+        self._fitted[split] = fitted = method.fit(
+            clips.subset(split.train),
+            clips.subset(split.validation) if len(split.validation) else None,
+            seed=job.seed,
+            checkpoint=job.checkpoint("final" if final else split.name),
+            on_epoch=lambda record: progress(record.epoch, epochs),
+        )
+        progress(len(fitted.epochs) or 1, len(fitted.epochs) or 1)
+
+    def metrics(self) -> Metrics:
+        answers = [self._test(split) for split in self.plan.tested]
+        curves = [record.model_dump() for record in self._fitted[self.plan.tested[0]].epochs]
+        return summarise(self._clips, self.plan, answers, curves, self._warnings)
+
+    def bundle(self) -> Bundle:
+        plan, job = self.plan, self._job
+        metrics, final = self.metrics(), self._calibrated(plan.final)
+        learned = self._clips.subset([*plan.final.train, *plan.final.validation])
+        hashes = provenance.remember(learned, job.base and job.base.bundle)
+        manifest = final.manifest.model_copy(
+            update={
+                "metrics": metrics.model_dump(mode="json"),
+                "provenance": self._provenance(),
+                "trained_on_files": len(hashes),
+            }
+        )
+        tensors = {**final.tensors, TRAINED_ON: hashes}
+        return Bundle(manifest, tensors, render_report(manifest, tensors))
+
+    def _method_for(self, recipe: Recipe) -> Method:
+        if self._job.base:
+            return Transfer(self._job.base.bundle, recipe, self._job.device)
+        return Scratch(self._job.architecture, recipe, self._job.device)
+
+    @cached_property
+    def _manifest(self) -> Manifest:
+        return self._method.manifest(self._clips.labels, self._clips.multi_label)
+
+    def _raw(self, split: Split) -> Bundle:
+        return seal(self._manifest, self._fitted[split].tensors)
+
+    def _evidence_of(self, split: Split) -> _Evidence:
+        if split not in self._evidence:
+            held_out = self._clips.subset(split.validation if len(split.validation) else split.test)
+            runner = self._method.runner(bundle := self._raw(split))
+            self._evidence[split] = _Evidence(
+                calibrate.hear(bundle, runner, held_out),
+                unknown.hold_out(bundle, runner, self._clips.subset(split.train), held_out),
+            )
+        return self._evidence[split]
+
+    def _calibrated(self, split: Split) -> Bundle:
+        """Never from the split's own test clips."""
+        if split in self._bundles:
+            return self._bundles[split]
+        evidence = [self._evidence_of(witness) for witness in self.plan.calibrating(split)]
+        raw = self._raw(split)
+        heard = [clip for item in evidence for clip in item.heard]
+        temperature = calibrate.temperature(raw.manifest, heard)
+        manifest, tensors = unknown.calibrate(
+            raw.manifest.model_copy(update={"temperature": temperature}),
+            raw.tensors,
+            self._method.runner(raw),
+            self._clips.subset(split.train),
+            [item.trial for item in evidence],
+        )
+        self._bundles[split] = seal(manifest, tensors)
+        return self._bundles[split]
+
+    def _test(self, split: Split) -> Answers:
+        progress = self._watcher.step(f"Calibrating, and testing on {split.name}")
+        progress(0, len(split.test))
+        bundle = self._calibrated(split)
+        return answer(bundle, self._method.runner(bundle), self._clips.subset(split.test), progress)
+
+    def _provenance(self) -> dict[str, JsonValue]:
+        job, clips = self._job, self._clips
+        return {
+            "dataset": {
+                "name": job.dataset.resolve().name,
+                "layout": self._dataset.layout,
+                "fingerprint": clips.fingerprint,
+                "clips": len(clips),
+                "sources": len(set(clips.sources)),
+                "skipped_files": len(clips.skipped),
+                "fitted_clips": len(self.plan.final.train),
+            },
+            **({"base": job.base.name} if job.base else {}),
+            **({"shuffled": True} if job.shuffled else {}),
+            "recipe": job.recipe.model_dump(mode="json"),
+            "seed": job.seed,
+            "device": job.device.partition(":")[0],
+            "ranks": distributed.ranks(),
+            "packages": {**provenance.versions()},
+        }
+
+
+def _best_epoch(fitted: Fitted) -> int:
+    scores = [(e.validation_accuracy or 0, -(e.validation_loss or 0)) for e in fitted.epochs]
+    return scores.index(max(scores)) + 1 if scores else 1
+
+
+def _check_classes(clips: Clips) -> None:
+    if len(clips.labels) + (not clips.targets.any(1).all()) < 2:
+        raise InvalidDataset(
+            f"The dataset has only the class {(*clips.labels, 'background')[0]!r}, so there is "
+            "nothing to tell apart. Give each class a folder, or list files in a CSV with the "
+            "header `file,label`. To detect one sound, add a `background` folder of others."
+        )
+    for label in clips.labels:
+        if len(label) > 200:
+            raise InvalidDataset(f"The label {label[:60]!r}… is over 200 characters. Shorten it.")
