@@ -1,0 +1,1 @@
+"""Earmark against general model servers, on the same weights, audio and cores."""

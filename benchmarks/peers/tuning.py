@@ -1,0 +1,70 @@
+"""Exports a network for the peers, and finds their fastest runtime and batch size for it."""
+
+import functools
+import json
+import timeit
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from app.bundle import Bundle
+from app.networks.modules import LogMel, PlainNetwork
+from app.registry.archive import write_folder
+from benchmarks.peers.classifier import RUNTIMES
+
+BATCH_FRAMES = [1, 2, 4, 9, 17]
+
+
+class ConvolvedLogMel(torch.nn.Module):
+    """The STFT as a convolution, which halves the whole network's time on OpenVINO."""
+
+    def __init__(self, plain: LogMel) -> None:
+        super().__init__()
+        self.plain = plain
+        basis = torch.fft.rfft(torch.diag(plain.window), plain.layer.fft_samples).T
+        basis = basis[plain.mel.any(dim=0)]
+        self.mel = plain.mel[:, plain.mel.any(dim=0)].repeat(1, 2)
+        self.basis = torch.cat([basis.real, basis.imag])[:, None, None]
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        parts = torch.conv2d(x, self.basis, stride=(1, self.plain.layer.hop_samples))
+        bands = torch.conv2d(parts * parts, self.mel[:, :, None, None])
+        return torch.log(bands + self.plain.layer.floor).transpose(1, 2)
+
+
+def prepare(bundle: Bundle, folder: Path) -> str:
+    """Fills `folder` for `Classifier`, and names the fastest runtime."""
+    manifest, size = bundle.manifest, bundle.manifest.network.frame_samples
+    write_folder(bundle, folder / "bundle")
+    plain = PlainNetwork(manifest.network, bundle.tensors)
+    if isinstance(plain.layers[0], LogMel):
+        plain.layers[0] = ConvolvedLogMel(plain.layers[0])
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            torch.nn.Sequential(plain, torch.nn.Softmax(1)).eval(),
+            (torch.zeros(2, size),),
+            folder / "network.onnx",
+            input_names=["frames"],
+            dynamic_axes={"frames": {0: "batch"}},
+            dynamo=False,
+        )
+    best = {runtime: _best_batch(runtime, folder, size) for runtime in RUNTIMES}
+    config = {
+        "rate": manifest.network.sample_rate,
+        "frame": size,
+        "hop": manifest.hop_samples(),
+        "labels": manifest.labels,
+        "batch": {runtime: frames for runtime, (_, frames) in best.items()},
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    return min(best, key=best.__getitem__)
+
+
+def _best_batch(runtime: str, folder: Path, frame_samples: int) -> tuple[float, int]:
+    """Seconds a frame, and the batch size that gave them."""
+    network = RUNTIMES[runtime](folder, 1)
+    audio = np.random.default_rng(0).standard_normal((max(BATCH_FRAMES), frame_samples), np.float32)
+    runs = {frames: functools.partial(network, audio[:frames]) for frames in BATCH_FRAMES}
+    return min((min(timeit.repeat(run, number=1)) / frames, frames) for frames, run in runs.items())
