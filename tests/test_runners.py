@@ -198,3 +198,13 @@ def test_a_named_device_that_is_absent_is_an_error():
 def test_the_cpu_runner_does_not_import_pytorch():
     code = "import sys, app.inference.runners; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_onnx_runtime_leaves_no_trace_of_telemetry(tmp_path):
+    code = (
+        "from app.inference.runners import load_runner; from tests.bundles import make_bundle; "
+        "load_runner(make_bundle(), 'cpu')"
+    )
+    # With telemetry on, it would store an identifier for this machine here.
+    subprocess.run([sys.executable, "-c", code], env={"HOME": str(tmp_path)}, check=True)
+    assert list(tmp_path.iterdir()) == []

@@ -65,9 +65,10 @@ class Peer:
     def run(self) -> Running:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
+        service = "benchmarks.peers.on_bentoml:Classify"
         arguments = {
             "LitServe": f"benchmarks.peers.on_litserve {port} {self.workers}",
-            "BentoML": f"bentoml serve benchmarks.peers.on_bentoml:Classify --host 127.0.0.1 --port {port}",
+            "BentoML": f"bentoml serve {service} --host 127.0.0.1 --port {port}",
         }[self.framework]
         log_path = self.model / "server.log"
         with log_path.open("wb") as log:

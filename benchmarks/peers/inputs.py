@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-
 CLIPS = 16
 FOLDER_FILES = 1000
 RATE = 44_100
