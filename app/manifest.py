@@ -15,6 +15,28 @@ MAX_OVERLAP = 0.9
 DEFAULT_THRESHOLD = 0.5
 TRAINED_ON = "training.files"
 
+Familiarity = Annotated[float, Field(ge=-1e6, le=1e6)]
+
+
+class Unknown(Frozen):
+    """The calibrated rule for "none of these", in the units of `app.inference.unknown`."""
+
+    logit_weight: float = Field(ge=0, le=1e3)
+    threshold: Familiarity  # a frame this familiar is known
+    hold: Familiarity  # and so is one this familiar that follows a known frame of its class
+    sure: Familiarity  # a frame this familiar names a recording, whatever else is in it
+    negatives: int = Field(ge=1, le=1024)
+
+    def tensors(self, network: Network) -> TensorShapes:
+        classes, width = network.classes, network.embedding_width
+        return {
+            "unknown.centre": (width,),
+            "unknown.prototypes": (classes, width),
+            "unknown.offsets": (classes, 2),
+            "unknown.negatives": (self.negatives, width),
+            "unknown.limits": (classes,),
+        }
+
 
 class Manifest(Frozen):
     format: Literal[1] = 1
@@ -32,6 +54,7 @@ class Manifest(Frozen):
         default_factory=lambda fields: "max" if fields.get("activation") == "sigmoid" else "mean"
     )
     thresholds: tuple[Probability, ...] | None = None  # per label: where an event starts
+    unknown: Unknown | None = None  # without it, every sound is one of the classes
 
     metrics: dict[str, JsonValue] = {}
     provenance: dict[str, JsonValue] = {}
@@ -51,7 +74,8 @@ class Manifest(Frozen):
     def tensors(self) -> TensorShapes:
         """The tensors that a bundle with this manifest holds, beside the probe's logits."""
         hashes = {TRAINED_ON: (self.trained_on_files, 2)} if self.trained_on_files else {}
-        return {**self.network.tensors, **hashes}
+        unknown = self.unknown.tensors(self.network) if self.unknown else {}
+        return {**self.network.tensors, **unknown, **hashes}
 
     @property
     def event_thresholds(self) -> tuple[float, ...]:

@@ -136,9 +136,9 @@ def test_temperature_and_extreme_logits(activation, cat):
 
 def test_the_judge_decides_labels_but_not_probabilities(monkeypatch):
     class NoRain:
-        def __init__(self, bundle, hop_samples): ...
+        def __init__(self, *settings): ...
 
-        def push(self, embeddings, probabilities):
+        def push(self, scores, probabilities):
             return probabilities.argmax(axis=1) != 2
 
         def label(self, aggregate):

@@ -46,13 +46,20 @@ def score_frames(manifest: Manifest, runner: Runner, clips: Clips, limit: int) -
     return FrameTable(logits, embeddings, np.repeat(owners, [len(s.logits) for s in scores]))
 
 
-def classes_of(targets: Floats) -> Indices:
+def frame_weights(clips: Indices, targets: Floats) -> Floats:
+    """They sum to 1. Classes weigh the same, and so do a class's clips, however long."""
+    groups, frames = _classes(targets), np.bincount(clips, minlength=len(targets))
+    shares = 1 / (frames[clips] * np.bincount(groups, frames > 0)[groups[clips]])
+    return np.asarray(shares / shares.sum(), np.float32)
+
+
+def _classes(targets: Floats) -> Indices:
     """Each row's rarest class. Background is one more class, the last."""
     member = np.column_stack([targets > 0, ~targets.any(axis=1)])
     return np.asarray((member / np.maximum(1, member.sum(axis=0))).argmax(axis=1))
 
 
-def in_turns(groups: Indices, order: Indices) -> Indices:
+def _in_turns(groups: Indices, order: Indices) -> Indices:
     """`order`, rearranged to take one from each group in turn."""
     by_group = np.argsort(groups[order], kind="stable")
     grouped = groups[order][by_group]
@@ -69,7 +76,7 @@ def _excerpts(clips: Clips, frame: int, hop: int, limit: int) -> tuple[Clips, In
     sizes = np.minimum(EXCERPT_FRAMES, frames[owners] - firsts)
 
     order = np.random.default_rng(0).permutation(len(owners))
-    order = in_turns(classes_of(clips.targets)[owners], in_turns(owners, order))
+    order = _in_turns(_classes(clips.targets)[owners], _in_turns(owners, order))
     kept = np.sort(order[np.cumsum(sizes[order]) <= limit])
     excerpts = clips.subset(owners[kept])
     starts = np.minimum(firsts[kept] * hop, np.maximum(0, excerpts.lengths - frame))

@@ -1,12 +1,11 @@
 """A new last layer: logistic regression on frames' embeddings."""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from app.arrays import Floats, Indices
-from trainer.frames import classes_of
+from trainer.frames import frame_weights
 
 PENALTY = 5e-3  # on the squared weights, for each class, with embeddings of unit variance in all
 ITERATIONS = 80
@@ -17,13 +16,9 @@ def fit_head(
 ) -> tuple[Floats, Floats]:
     """The weight and the bias. `clips` gives each frame's row of `targets`.
 
-    Classes weigh the same, and so do a class's clips, however long. The problem is convex, so it
-    needs no seed and no early stopping.
+    The problem is convex, so it needs no seed and no early stopping.
     """
-    groups, frames = classes_of(targets), np.bincount(clips, minlength=len(targets))
-    shares = 1 / (frames[clips] * np.bincount(groups, frames > 0)[groups[clips]])
-    weights = torch.tensor(shares / shares.sum(), dtype=torch.float32)
-
+    weights = torch.from_numpy(frame_weights(clips, targets))
     x, y = torch.tensor(embeddings), torch.tensor(targets[clips])
     centre = weights @ x
     spread = (weights @ torch.linalg.vector_norm(x.sub_(centre), dim=1) ** 2).sqrt().clamp(min=1e-6)

@@ -56,10 +56,9 @@ class Transfer:
         checkpoint: Path | None = None,
         on_epoch: Callable[[EpochRecord], object] | None = None,
     ) -> Fitted:
-        manifest = self.manifest(train.labels, train.multi_label)
-        network = manifest.network
+        network = self._network(len(train.labels))
         limit = HEAD_VALUES // network.embedding_width
-        _, embeddings, clips = score_frames(manifest, self._body, train, limit)
+        _, embeddings, clips = score_frames(self._headless, self._body, train, limit)
         head = fit_head(embeddings, clips, train.targets, multi_label=train.multi_label)
         tensors = self._tensors(network, *head)
         if not self._recipe.fine_tune:
@@ -112,12 +111,15 @@ class Transfer:
         return dict(zip(network.tensors, [*body, weight, bias], strict=True))
 
     @cached_property
+    def _headless(self) -> Manifest:
+        return self.manifest(["any"], multi_label=True)
+
+    @cached_property
     def _body(self) -> Runner:
-        manifest = self.manifest(["any"], multi_label=True)
-        network = manifest.network
+        network = self._headless.network
         blank = np.zeros((1, network.embedding_width), np.float32), np.zeros(1, np.float32)
-        bundle = seal(manifest, self._tensors(network, *blank))
-        return _Remembering(load_runner(bundle, self._device), network.frame_samples)
+        bundle = seal(self._headless, self._tensors(network, *blank))
+        return Remembering(load_runner(bundle, self._device), network.frame_samples)
 
 
 class _Wrapper(Runner):
@@ -127,7 +129,7 @@ class _Wrapper(Runner):
         self.batch_samples = runner.batch_samples
 
 
-class _Remembering(_Wrapper):
+class Remembering(_Wrapper):
     """Knows a frame again by its samples, whichever clip or span it comes in."""
 
     def __init__(self, runner: Runner, frame_samples: int) -> None:

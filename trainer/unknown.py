@@ -1,24 +1,123 @@
-"""Calibrating "none of these" and the event thresholds, without test data."""
+"""Calibrating "none of these" and the event thresholds on clips that were held out of fitting."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from app.arrays import Tensors
+import numpy as np
+from numpy.typing import NDArray
+
+from app.arrays import Floats, Indices, Tensors
 from app.bundle import Bundle
-from app.inference.scoring import Runner
-from app.manifest import Manifest
+from app.inference.aggregation import probabilities
+from app.inference.scoring import Runner, Scores
+from app.inference.unknown import Likeness, likeness
+from app.manifest import Manifest, Unknown
 from trainer.cache import Clips
+from trainer.frames import score_frames
+from trainer.prototypes import MAX_VALUES, locate
+from trainer.thresholds import choose_thresholds
+
+REFUSED_SHARE = 0.04  # of new clips of the model's own classes
+DOUBTED_SHARE = 0.2  # of them, which a long and varied recording may outweigh
+DROPPED_SHARE = 0.05  # of the frames that a known clip has of its own class
+LOGIT_SHARE = 0.5  # the logit's spread in familiarity, against the cosine's
+# However alike the held-out clips are, the threshold leaves this share of the way from them to
+# what a wrong class scores, so that another microphone or codec does not turn a class unknown.
+LEAST_SLACK = 0.3
 
 
 class Trial(NamedTuple):
-    clips: int
+    """What one fitted model made of clips that it had not seen: one row per frame.
+
+    Familiarity is measured from each model's own classes, so trials of several folds can be pooled
+    and can calibrate weights that were refitted on everything.
+    """
+
+    logits: Floats
+    like: Likeness
+    runner_up: Likeness  # as if the likeliest class did not exist
+    clips: Indices
+    targets: Floats  # one row per clip
 
 
 def hold_out(bundle: Bundle, runner: Runner, fitted: Clips, held_out: Clips) -> Trial:
-    return Trial(len(held_out))
+    manifest = bundle.manifest
+    return _trial(manifest, locate(manifest, runner, fitted), runner, held_out)
 
 
 def calibrate(
     manifest: Manifest, tensors: Tensors, runner: Runner, fitted: Clips, trials: Sequence[Trial]
 ) -> tuple[Manifest, Tensors]:
-    return manifest, tensors
+    """`runner` runs `tensors`, which were fitted on `fitted`. Set the temperature first."""
+    located = locate(manifest, runner, fitted)
+    if not any(trial.targets.any() for trial in trials):
+        trials = [_trial(manifest, located, runner, fitted)]  # nothing could be held out
+    pooled = _pool(trials)
+    rule = _rule(pooled, manifest, len(located["unknown.negatives"]))
+
+    audible = ~pooled.like.vetoed & (pooled.like.familiarity(rule.logit_weight) >= rule.hold)
+    peaks = _peaks(probabilities(pooled.logits, manifest) * audible[:, None], pooled.clips)
+    update = {"unknown": rule, "thresholds": choose_thresholds(peaks, pooled.targets)}
+    return manifest.model_copy(update=update), {**tensors, **located}
+
+
+def _trial(manifest: Manifest, located: Tensors, runner: Runner, clips: Clips) -> Trial:
+    limit = MAX_VALUES // manifest.network.embedding_width
+    logits, embeddings, owners = score_frames(manifest, runner, clips, limit)
+    like = likeness(Scores(logits, embeddings), located)
+    others = logits.copy()
+    others[np.arange(len(others)), like.classes] = logits.min(axis=1)
+    runner_up = likeness(Scores(others, embeddings), located)
+    scored, rows = np.unique(owners, return_inverse=True)
+    return Trial(logits, like, runner_up, rows, clips.targets[scored])
+
+
+def _pool(trials: Sequence[Trial]) -> Trial:
+    logits, likes, runners_up, clips, targets = zip(*trials, strict=True)
+    firsts = np.cumsum([0, *map(len, targets[:-1])])
+    return Trial(
+        np.concatenate(logits),
+        Likeness(*map(np.concatenate, zip(*likes, strict=True))),
+        Likeness(*map(np.concatenate, zip(*runners_up, strict=True))),
+        np.concatenate([rows + first for rows, first in zip(clips, firsts, strict=True)]),
+        np.concatenate(targets),
+    )
+
+
+def _rule(trial: Trial, manifest: Manifest, negatives: int) -> Unknown:
+    labelled = trial.targets.any(axis=1)
+    cosine_spread, logit_spread = trial.like.terms[labelled[trial.clips]].std(axis=0).tolist()
+    # Where classes overlap, the event thresholds already judge the logits.
+    share = LOGIT_SHARE if manifest.activation == "softmax" else 0
+    logit_weight = share * cosine_spread / max(logit_spread, 1e-3)
+
+    familiarity = trial.like.familiarity(logit_weight)
+    known = _peaks(familiarity, trial.clips)[labelled]
+    typical = float(np.median(known))
+    wrong = float(np.median(trial.runner_up.familiarity(logit_weight)[labelled[trial.clips]]))
+    if len(manifest.labels) == 1:
+        wrong = 0.0  # halfway from the class to a sound that has nothing in common with it
+    loosest = typical - LEAST_SLACK * (typical - wrong)
+
+    threshold = min(_lower_bound(known, REFUSED_SHARE), loosest)
+    own = familiarity[trial.targets[trial.clips, trial.like.classes] > 0]
+    return Unknown(
+        logit_weight=logit_weight,
+        threshold=threshold,
+        hold=min(_lower_bound(own, DROPPED_SHARE), threshold) if len(own) else threshold,
+        sure=min(_lower_bound(known, DOUBTED_SHARE), loosest),
+        negatives=negatives,
+    )
+
+
+def _peaks(values: NDArray[Any], clips: Indices) -> Floats:
+    """Each clip's highest row."""
+    return np.maximum.reduceat(values, np.flatnonzero(np.diff(clips, prepend=-1)))
+
+
+def _lower_bound(values: Floats, share: float) -> float:
+    """A new value falls below the k-th lowest of n with probability k / (n + 1). Where n is too
+    small for that to be `share`, the tail below the lowest is taken to be exponential."""
+    beyond = max(0.0, -math.log(share * (len(values) + 1)))
+    return float(np.quantile(values, share, method="weibull") - beyond * values.std() / 2)

@@ -64,9 +64,10 @@ class Pipeline:
         self._resampler = Resampler(rate)
         self._framer = Framer(frame, hop, manifest.padding, span_frames, eager=live)
         self._outline = Outline(rate) if options.waveform else None
-        self._judge = Judge(bundle, hop)
+        thresholds = event_thresholds(manifest, options)
+        self._judge = Judge(bundle, hop, thresholds, options.hysteresis)
         self._aggregator = Aggregator(options.aggregate or manifest.aggregate, manifest)
-        self._finder = EventFinder(manifest.labels, event_thresholds(manifest, options), options)
+        self._finder = EventFinder(manifest.labels, thresholds, options)
         self._pending = deque[_Submission]()
         self._samples_by_rate = Counter[int]()
 
@@ -157,7 +158,7 @@ class Pipeline:
         if pending is not None:
             scores = pending.result()
             table[heard] = rows = probabilities(scores.logits, self._manifest)
-            known[heard] = self._judge.push(scores.embeddings, rows)
+            known[heard] = self._judge.push(scores, rows)
             self._aggregator.push(rows)
         ends = np.minimum((starts + self._frame_samples) / self._sample_rate, self.duration)
         if starts[-1] + self._frame_samples >= self._framer.total_samples:

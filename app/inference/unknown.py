@@ -1,23 +1,124 @@
-"""Saying that a sound is none of a model's classes."""
+"""Saying that a sound is none of a model's classes.
+
+A frame's *familiarity* is how closely its embedding points along its likeliest class's prototype,
+plus a share of that class's logit. A frame that lies close to a known negative has none.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats
+from app.arrays import Floats, Indices, Tensors
 from app.bundle import Bundle
+from app.inference.scoring import Scores
+from app.manifest import Unknown
+
+# Refused audio counts as one new chance of a false alarm in this time.
+CHANCE_SECONDS = 10
+
+
+class Likeness(NamedTuple):
+    """One row per frame."""
+
+    classes: Indices  # the likeliest
+    terms: Floats  # [frames, 2]: the cosine and the logit, each less its class's offset
+    vetoed: NDArray[np.bool_]
+
+    def familiarity(self, logit_weight: float) -> Floats:
+        return self.terms[:, 0] + np.float32(logit_weight) * self.terms[:, 1]
+
+
+def directions(embeddings: Floats, centre: Floats) -> Floats:
+    centred = embeddings - centre
+    unit: Floats = centred / (np.sqrt(np.vecdot(centred, centred))[:, None] + np.float32(1e-12))
+    return unit
+
+
+def nearest(points: Floats, others: Floats) -> Floats:
+    """Each point's highest cosine. Unlike a matrix product, `vecdot` starts no threads, and its
+    rounding does not depend on the batch."""
+    cosines: Floats = np.vecdot(points[:, None], others).max(axis=1, initial=-1)
+    return cosines
+
+
+def likeness(scores: Scores, tensors: Tensors) -> Likeness:
+    classes = scores.logits.argmax(axis=1)
+    points = directions(scores.embeddings, tensors["unknown.centre"])
+    terms = -tensors["unknown.offsets"][classes]
+    terms[:, 0] += np.vecdot(points, tensors["unknown.prototypes"][classes])
+    terms[:, 1] += scores.logits.max(axis=1)
+    vetoed = nearest(points, tensors["unknown.negatives"]) > tensors["unknown.limits"][classes]
+    return Likeness(classes, terms, vetoed)
 
 
 class Judge:
-    """Follows one recording's audible frames, in order, in bounded memory."""
+    """Follows one recording's audible frames, in order, in constant memory.
 
-    def __init__(self, bundle: Bundle, hop_samples: int) -> None:
-        self._heard = False
+    Where classes overlap, a frame must also reach one of the request's event `thresholds`.
+    """
 
-    def push(self, embeddings: Floats, probabilities: Floats) -> NDArray[np.bool_]:
-        """Which of these frames are one of the classes."""
-        self._heard |= len(embeddings) > 0
-        return np.ones(len(embeddings), bool)
+    def __init__(
+        self, bundle: Bundle, hop_samples: int, thresholds: Sequence[float], hysteresis: float
+    ) -> None:
+        manifest = bundle.manifest
+        self._rule, self._tensors = manifest.unknown, bundle.tensors
+        self._hop_seconds = hop_samples / manifest.network.sample_rate
+        self._overlapping = manifest.activation == "sigmoid"
+        if self._overlapping and self._rule:
+            self._on = np.minimum(thresholds, manifest.event_thresholds, dtype=np.float32)
+            self._off = self._on * np.float32(1 - hysteresis)
+        self._previous: int | None = None  # the class of the last frame, if it was known
+        self._best: dict[int, float] = {}  # each class's most familiar frame
+        self._frames = self._known = 0
+        self._refused = self._refused_sum = self._refused_squares = 0.0
+
+    def push(self, scores: Scores, probabilities: Floats) -> NDArray[np.bool_]:
+        """Which of these frames are one of the classes. Once heard, a class is easier to hold."""
+        if not (rule := self._rule):
+            return np.ones(len(probabilities), bool)
+        like = likeness(scores, self._tensors)
+        familiarity = like.familiarity(rule.logit_weight)
+        starts, holds = familiarity >= rule.threshold, familiarity >= rule.hold
+        if self._overlapping:
+            starts &= (probabilities >= self._on).any(axis=1)
+            holds &= (probabilities >= self._off).any(axis=1)
+
+        known = []
+        columns = like.classes, familiarity, like.vetoed, starts, holds
+        for index, value, vetoed, start, hold in zip(*(c.tolist() for c in columns), strict=True):
+            heard = not vetoed and (start or (hold and index == self._previous))
+            self._previous = index if heard else None
+            known.append(heard)
+            if heard:
+                self._best[index] = max(value, self._best.get(index, value))
+            elif not vetoed and value < rule.threshold:
+                self._refused += 1
+                self._refused_sum += value
+                self._refused_squares += value * value
+        self._frames += len(known)
+        self._known += sum(known)
+        return np.array(known, bool)
 
     def label(self, aggregate: Floats) -> int | None:
-        """The recording's class: the most probable of those that were really heard, if any."""
-        return int(aggregate.argmax()) if self._heard else None
+        """The recording's class, if any. Where most frames are other sounds, the aggregate says
+        only what those resemble, so the class that was heard most clearly wins."""
+        if not self._rule:
+            return int(aggregate.argmax())
+        bar = self._bar(self._rule)
+        heard = sorted(index for index, best in self._best.items() if best >= bar)
+        if self._overlapping or 2 * self._known >= self._frames:
+            return max(heard, key=aggregate.item, default=None)
+        return max(heard, key=self._best.__getitem__, default=None)
+
+    def _bar(self, rule: Unknown) -> float:
+        """Hours of other sound reach the threshold by chance, so a class must also beat the peak
+        that the refused frames' own spread predicts, or else be beyond doubt."""
+        chances = self._refused * self._hop_seconds / CHANCE_SECONDS
+        if chances <= 1:
+            return -math.inf
+        mean = self._refused_sum / self._refused
+        variance = max(0.0, self._refused_squares / self._refused - mean * mean)
+        return min(rule.sure, mean + math.sqrt(2 * variance * math.log(chances)))
