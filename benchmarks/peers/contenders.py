@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -84,7 +85,7 @@ class Peer:
 
         try:
             eventually(is_ready, 120)
-            eventually(lambda: psutil.cpu_percent(0.3) < 25, 120)  # every worker has loaded
+            eventually(lambda: _is_idle(process), 120)  # every worker has loaded
             yield f"http://127.0.0.1:{port}/classify", process
         finally:
             # Their workers would outlive them.
@@ -108,6 +109,15 @@ def family(process: psutil.Process) -> list[psutil.Process]:
     with suppress(psutil.NoSuchProcess):
         return [process, *process.children(recursive=True)]
     return []
+
+
+def _is_idle(process: psutil.Process) -> bool:
+    def cpu_seconds() -> float:
+        return float(sum(sum(member.cpu_times()[:2]) for member in family(process)))
+
+    before = cpu_seconds()
+    time.sleep(0.4)
+    return cpu_seconds() - before < 0.05
 
 
 class PeakMemory:

@@ -4,17 +4,21 @@ import sys
 from typing import Any
 
 import litserve
-from fastapi import UploadFile
+from fastapi import Request
+from starlette.formparsers import MultiPartParser
 
 from benchmarks.peers.classifier import Classifier
+
+# An upload that has spilled to disk cannot be sent to a worker.
+MultiPartParser.spool_max_size = 2**30
 
 
 class Classify(litserve.LitAPI):  # type: ignore[misc]
     def setup(self, device: str) -> None:
         self.classifier = Classifier()
 
-    def decode_request(self, request: dict[str, UploadFile]) -> bytes:
-        return request["file"].file.read()
+    def decode_request(self, request: Request) -> Any:
+        return request["file"].file.read()  # LitServe passes the parsed form
 
     def predict(self, data: bytes) -> dict[str, Any]:
         return self.classifier(data)
