@@ -5,7 +5,6 @@ import pty
 import shutil
 import signal
 import subprocess
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +19,8 @@ from app.cli.batch import local
 from app.cli.main import cli
 from app.inference.options import Options
 from tests.bundles import noise
-from tests.registries import EARMARK, open_registry, tiny_bundle
+from tests.registries import open_registry, tiny_bundle
+from tests.server import EARMARK, eventually
 
 LABELS = ("[red]cat\x1b[2J", "=dog")
 NAMES = ["in/a.wav", "in/b.flac", "in/night/a.wav"]
@@ -86,14 +86,6 @@ def files(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_file()}
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return value
-
-
 def test_a_folder_gives_what_each_file_gives_once_and_in_order():
     Path("in/night/loop").symlink_to("..")
     together = responses("in", "in/night/../b.flac")
@@ -155,10 +147,10 @@ def test_a_pipe_gets_plain_text():
 def test_a_terminal_gets_bars_and_a_timeline(path, marks):
     ours, theirs = pty.openpty()
     environment, shown = {**os.environ, "TERM": "xterm", "COLUMNS": "80"}, b""
-    command = [*EARMARK, "classify", path]
+    command = [EARMARK, "classify", path]
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)
-        with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+        with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
             while chunk := terminal.read(4096):
                 shown += chunk
     assert process.returncode == 0
@@ -273,9 +265,9 @@ def long_run():
     for index in range(1, 60):
         os.link("many/000.wav", f"many/{index:03}.wav")
     arguments = ["many", "--output", "out", "--jobs", "2", "--overlap", "0.9"]
-    command = [*EARMARK, "classify", *arguments]
+    command = [EARMARK, "classify", *arguments]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        wait_until(lambda: any(Path("out").glob("*.json")))
+        eventually(lambda: any(Path("out").glob("*.json")))
         process.send_signal(signal.SIGSTOP)
         children = psutil.Process(process.pid).children()
         yield process, [each for each in children if "spawn_main" in str(each.cmdline())], arguments

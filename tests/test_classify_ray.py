@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ import soundfile
 
 from tests.bundles import noise
 from tests.ray_cluster import ENVIRONMENT
-from tests.registries import EARMARK
+from tests.server import EARMARK
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="the ray extra is not installed")
 
@@ -43,7 +44,7 @@ def test_a_cluster_gives_the_same_results_and_survives_a_lost_node(cluster, tmp_
     for index in range(12):
         soundfile.write(tmp_path / f"{index:02}.flac", noise(16_000 * 40, index), 16_000)
     (tmp_path / "05.flac").write_text("not audio")
-    command = [*EARMARK, "classify", os.fspath(tmp_path), "--json", "--threshold", "0.2"]
+    command = [EARMARK, "classify", os.fspath(tmp_path), "--json", "--threshold", "0.2"]
     local = subprocess.run(command, capture_output=True, text=True)
 
     print("lose a node", file=cluster.stdin, flush=True)
@@ -56,3 +57,15 @@ def test_a_cluster_gives_the_same_results_and_survives_a_lost_node(cluster, tmp_
     assert (spread.returncode, spread.stdout) == (1, local.stdout), spread.stderr
     assert local.stderr in spread.stderr
     assert cluster.stdout.readline() == "lost\n"
+
+
+def test_a_mistyped_address_is_refused(tmp_path):
+    soundfile.write(tmp_path / "a.wav", noise(100), 16_000)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        command = [EARMARK, "classify", tmp_path, "--ray", "{}:{}".format(*closed.getsockname())]
+        result = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | ENVIRONMENT
+        )
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("Error: No Ray cluster can be joined at 127.0.0.1:")

@@ -9,13 +9,13 @@ from app.manifest import Aggregate, Manifest
 def probabilities(logits: Floats, manifest: Manifest) -> Floats:
     """One row per frame, with the manifest's temperature and activation."""
     scaled = logits / np.float32(manifest.temperature)
-    result: Floats
     if manifest.activation == "sigmoid":
-        result = 1 / (1 + np.exp(np.minimum(-scaled, 80)))  # float32 overflows past e^88
+        powers = np.exp(np.minimum(scaled, 80))  # float32 overflows past e^88
+        totals = 1 + powers
     else:
-        result = np.exp(scaled - scaled.max(axis=1, keepdims=True))
-        result /= result.sum(axis=1, keepdims=True)
-    return result
+        powers = np.exp(scaled - scaled.max(axis=1, keepdims=True))
+        totals = powers.sum(axis=1, keepdims=True)
+    return np.asarray(powers / totals, np.float32)
 
 
 class Aggregator:
@@ -35,9 +35,8 @@ class Aggregator:
         if self._rule == "max":
             np.maximum(self._tally, probabilities.max(axis=0), out=self._tally)
         elif self._rule == "vote" and self._manifest.activation == "sigmoid":
-            self._tally += (probabilities >= np.float32(self._manifest.event_thresholds)).sum(
-                axis=0
-            )
+            thresholds = np.array(self._manifest.event_thresholds, np.float32)
+            self._tally += (probabilities >= thresholds).sum(axis=0)
         elif self._rule == "vote":
             self._tally += np.bincount(probabilities.argmax(axis=1), minlength=len(self._tally))
 

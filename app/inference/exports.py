@@ -190,6 +190,8 @@ class Writer:
     """Writes what the pipeline gives in one format. Closing it frees its temporary files."""
 
     def __init__(self, format: Format, manifest: Manifest, options: Options) -> None:
+        if issubclass(EXPORTS[format], Table):
+            options = options.model_copy(update={"frames": False})
         self._describe, self._export = Describer(manifest, options), EXPORTS[format](options)
 
     def write(self, item: Update | Summary) -> bytes:

@@ -1,6 +1,7 @@
 """Classifying on a Ray cluster, whose nodes read the recordings at the same paths."""
 
 import logging
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -19,6 +20,7 @@ except ImportError as error:
     raise Unavailable("--ray needs the Ray extra: pip install 'earmark[ray]'.") from error
 
 ATTEMPTS = 4
+CONNECT_SECONDS = 10
 POLL_SECONDS = 0.5
 
 _engines: dict[str, Threads] = {}  # within a worker: the run's, loaded once
@@ -68,7 +70,7 @@ class Cluster(Engine):
         raise EarmarkError(f"Ray lost its worker on this file {ATTEMPTS} times.")
 
     def _attempt(self, source: Source, path: Path) -> Warnings:
-        stream = self._remote.remote(self._shared, source)
+        stream: Any = self._remote.remote(self._shared, source)  # yields a reference an item
         with path.open("wb") as file:
             while True:
                 while not ray.wait([stream], timeout=POLL_SECONDS)[0]:
@@ -83,14 +85,17 @@ class Cluster(Engine):
 
 @contextmanager
 def cluster_engine(task: Task, model: Model, address: str, jobs: int | None) -> Iterator[Engine]:
-    if address in ("", "local") or "://" in address:
+    host, _, port = address.rpartition(":")
+    if address != "auto" and ("/" in host or not (host and port.isdecimal())):
         raise InvalidInput(
             "--ray takes a running cluster's HOST:PORT, or `auto` on one of its nodes."
         )
     with redirect_stdout(sys.stderr):  # Ray would print its notices among the results
         try:
+            if host:  # Ray itself tries a mistyped address for many minutes
+                socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except (OSError, OverflowError, RuntimeError, ValueError) as error:
             raise Unavailable(f"No Ray cluster can be joined at {address}: {error}") from error
         try:
             cpus = int(ray.cluster_resources().get("CPU", 1))

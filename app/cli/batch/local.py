@@ -58,7 +58,8 @@ class Threads(StreamingEngine):
 
 def one_core(task: Task, model: Model) -> Threads:
     """The engine within a worker."""
-    return Threads(task, model, partial(nullcontext, load_runner(model.bundle, "cpu")))
+    runner = load_runner(model.bundle, "cpu")
+    return Threads(task, model, lambda: nullcontext(runner))
 
 
 class Processes(Engine):

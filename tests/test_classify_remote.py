@@ -1,0 +1,97 @@
+import shutil
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from tests.server import ADMIN_KEY, serve
+from tests.test_classify import NAMES, archive, classify, home
+
+__all__ = ["archive", "home"]
+
+
+@pytest.fixture(scope="module")
+def closed_server(home, tmp_path_factory):
+    copy = shutil.copytree(home, tmp_path_factory.mktemp("closed") / "home")
+    with serve(copy, default_model="pets", anonymous=False) as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
+    monkeypatch.setenv("EARMARK_KEY", ADMIN_KEY)
+
+
+@pytest.mark.parametrize("format", ["table", "json", "ndjson", "csv", "raven"])
+def test_a_server_gives_what_this_machine_gives(closed_server, format):
+    Path("in/bad.wav").write_text("not audio")
+    Path("in/b.flac").write_bytes(Path("in/a.wav").read_bytes()[:20_000])
+    arguments = "in", "--format", format, "--threshold", "0.9", "--threshold", "=dog:0.1"
+    remote = classify(*arguments, "--url", closed_server.url, status=1)
+    shutil.rmtree("home/unfinished")
+    local = classify(*arguments, status=1)
+    assert (remote.stdout, remote.stderr) == (local.stdout, local.stderr)
+    assert NAMES[0] in remote.stdout
+
+
+def test_options_travel(closed_server):
+    options = "--no-frames --top-k 1 --overlap 0 --start-time 2026-05-01T05:30+02:00 --json"
+    arguments = NAMES[0], *options.split()
+    assert classify(*arguments, "--url", closed_server.url).stdout == classify(*arguments).stdout
+
+
+def test_what_would_fail_every_file_is_said_once(closed_server, monkeypatch):
+    arguments = "in", "--url", closed_server.url
+    assert classify(*arguments, "--label", "cow", status=1).stderr.count("no class 'cow'") == 1
+    monkeypatch.delenv("EARMARK_KEY")
+    assert classify(*arguments, status=1).stderr.count("EARMARK_KEY") == 1
+
+
+@contextmanager
+def proxy(server, trouble):
+    """Passes requests on, but `trouble` may change the status and body of an upload's answer."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers["content-length"] or 0))
+            key = {"authorization": self.headers["authorization"]}
+            real = server.client.request(self.command, self.path, content=body, headers=key)
+            status, answer = trouble(real.content) if body else (200, real.content)
+            self.send_response_only(status)
+            self.send_header("content-type", real.headers["content-type"])
+            self.send_header("retry-after", "0")
+            self.end_headers()
+            self.wfile.write(answer)
+
+        do_POST = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as front:
+        threading.Thread(target=front.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{front.server_port}"
+        finally:
+            front.shutdown()
+
+
+def test_a_busy_server_is_asked_again(closed_server):
+    statuses = [200, 503, 429]
+    with proxy(closed_server, lambda body: (statuses.pop(), body)) as url:
+        assert classify(NAMES[0], "--url", url).stdout == classify(NAMES[0]).stdout
+    assert statuses == []
+    with proxy(closed_server, lambda body: (429, b"")) as url:
+        assert "stays busy" in classify(NAMES[0], "--url", url, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        (b'{"type":"summ', "did not finish its answer"),
+        (b'{"type":"error","code":"duration_limit","detail":"Too long."}\n', "Too long."),
+    ],
+)
+def test_half_an_answer_is_no_result(closed_server, ending, message):
+    with proxy(closed_server, lambda body: (200, body.splitlines(True)[0] + ending)) as url:
+        result = classify("in", "--json", "--url", url, status=1)
+    assert (result.stdout, result.stderr.count(message)) == ("", 3)
