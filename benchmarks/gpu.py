@@ -10,6 +10,7 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,11 +19,13 @@ from app.bundle import Bundle
 from app.inference.cuda import load_cuda_runner
 from app.inference.reference import ReferenceRunner
 from app.inference.scoring import Span
+from app.networks.architectures import ARCHITECTURES
 from app.networks.modules import PlainNetwork
+from app.registry.archive import unpack
 from tests.bundles import make_bundle, noise
 
 NETWORKS = ["abdoli-16000", "abdoli-gammatone", "compact", "m8"]
-BATCH_FRAMES = [32, 128, 512, 2048]
+BATCH_FRAMES = [128, 512, 2048]
 
 
 def median_seconds(work: Callable[[], object], rounds: int = 7) -> float:
@@ -54,8 +57,11 @@ def eager_frames_per_second(bundle: Bundle, frames: int) -> float:
         return batches * frames / median_seconds(work, rounds=3)
 
 
-def compare(name: str) -> str:
-    bundle = make_bundle(name, [str(index) for index in range(10)])
+def compare(source: str) -> str:
+    if source in ARCHITECTURES:
+        bundle = make_bundle(source, [str(index) for index in range(10)])
+    else:
+        bundle = unpack(Path(source).read_bytes())
     network, hop = bundle.manifest.network, bundle.manifest.hop_samples()
     eager, best_batch = max((eager_frames_per_second(bundle, n), n) for n in BATCH_FRAMES)
 
@@ -75,7 +81,7 @@ def compare(name: str) -> str:
     )
     hop_seconds = hop / network.sample_rate
     return (
-        f"| `{name}` | {eager * hop_seconds:,.0f} ({best_batch}) | {ours * hop_seconds:,.0f} "
+        f"| `{network.architecture}` | {eager * hop_seconds:,.0f} ({best_batch}) | {ours * hop_seconds:,.0f} "
         f"| {ours / eager:.1f} | {clip_ms:.2f} | {'half' if runner.half else 'full'} "
         f"| {(first - second).abs().max():.0e} |"
     )
@@ -83,7 +89,12 @@ def compare(name: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("networks", nargs="*", default=NETWORKS)
+    parser.add_argument(
+        "networks",
+        nargs="*",
+        default=NETWORKS,
+        help="exported versions, or names for random weights",
+    )
     names = parser.parse_args().networks
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times real time\n")
     print("| Network | Eager (batch) | Earmark | Ratio | 5 s clip, ms | Precision | Difference |")

@@ -44,9 +44,9 @@ def fold(steps: Sequence[Step]) -> list[Step]:
             case [*_, Dropout()]:
                 folded.pop()
             case [*_, Conv(), BatchNorm()]:
-                folded[-2:] = [_scale_output(folded[-2], *_affine(step))]
+                folded[-2:] = [_scale_output(folded[-2], *affine(step))]
             case [*_, BatchNorm(), Conv(groups=1, padding=(0, 0, 0, 0))]:
-                folded[-2:] = [_scale_input(step, *_affine(folded[-2]))]
+                folded[-2:] = [_scale_input(step, *affine(folded[-2]))]
             case [*_, Conv(), ReLU(), MaxPool()]:
                 folded[-2:] = [step, folded[-2]]
             case [*_, Conv(), ReLU(), BatchNorm(), MaxPool()]:
@@ -57,7 +57,7 @@ def fold(steps: Sequence[Step]) -> list[Step]:
 def _pool_first(conv: Step, relu: Step, norm: Step, pool: Step) -> list[Step]:
     """A channel that the batch norm turns upside down needs its minimum, so it is negated on
     either side of the pool."""
-    sign = np.where(_affine(norm)[0] < 0, np.float32(-1), np.float32(1))
+    sign = np.where(affine(norm)[0] < 0, np.float32(-1), np.float32(1))
     if (sign > 0).all():
         return [conv, pool, relu, norm]
     zeros, half = np.zeros_like(sign), np.full_like(sign, 0.5)
@@ -65,7 +65,8 @@ def _pool_first(conv: Step, relu: Step, norm: Step, pool: Step) -> list[Step]:
     return [_scale_output(conv, sign, zeros), pool, Step(BatchNorm(epsilon=0.5), flip), relu, norm]
 
 
-def _affine(norm: Step) -> tuple[Floats, Floats]:
+def affine(norm: Step) -> tuple[Floats, Floats]:
+    """A batch norm's scale and shift."""
     assert isinstance(norm.layer, BatchNorm)
     scale = norm.tensors["weight"] / np.sqrt(norm.tensors["running_var"] + norm.layer.epsilon)
     return scale, norm.tensors["bias"] - norm.tensors["running_mean"] * scale

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from app.arrays import Floats
-from app.inference.folding import Step
+from app.inference.folding import Step, affine
 from app.inference.trunk import Trunk
 from app.networks import modules
-from app.networks.layers import Conv, MaxPool, Shape, output_shape
+from app.networks.layers import BatchNorm, Conv, Dense, MaxPool, Shape, output_shape
 from app.networks.network import Network
 
 
@@ -20,21 +20,38 @@ class SharedNetwork(nn.Module):
 
     def __init__(self, network: Network, steps: Sequence[Step], trunk: Trunk, half: bool) -> None:
         super().__init__()
-        rate = network.sample_rate
-        embedding = output_shape([step.layer for step in steps[:-1]], network.input)
+        layers = [step.layer for step in steps]
+
+        def part(first: int, last: int) -> nn.Sequential:
+            shape = output_shape(layers[:first], network.input)
+            return _chain(steps[first:last], shape, network.sample_rate)
+
+        dense = next(index for index, layer in enumerate(layers) if isinstance(layer, Dense))
         self.in_half = half
         self.frame_steps = trunk.frame.steps
-        self.trunk = _chain(steps[: trunk.depth], network.input, rate)
-        self.head = _chain(steps[trunk.depth : -1], trunk.frame, rate)
-        self.classes = _chain(steps[-1:], embedding, rate)
+        self.trunk, self.head = part(0, trunk.depth), part(trunk.depth, dense)
+        self.dense, self.classes = part(dense, -1), part(-1, len(steps))  # cheap, so always float32
 
     def forward(self, signal: Tensor, first_steps: Tensor) -> tuple[Tensor, Tensor]:
         with torch.autocast(signal.device.type, torch.float16, self.in_half, cache_enabled=False):
             steps = self.trunk(signal[None, None, None])[0].permute(1, 2, 0)
             # (bands, frames, steps, channels), then as the layers want it
             frames = steps.unfold(1, self.frame_steps, 1).mT[:, first_steps].permute(1, 3, 0, 2)
-            embeddings = self.head(frames.contiguous(memory_format=torch.channels_last)).float()
+            features = self.head(frames.contiguous(memory_format=torch.channels_last))
+        embeddings = self.dense(features.float())
         return self.classes(embeddings).flatten(1), embeddings.flatten(1)
+
+
+class Affine(nn.Module):
+    """cuDNN's batch norm is several times slower, most of all with one channel."""
+
+    def __init__(self, scale: Floats, shift: Floats) -> None:
+        super().__init__()
+        self.terms = nn.Buffer(torch.tensor(np.stack([shift, scale]))[:, :, None, None])
+
+    def forward(self, x: Tensor) -> Tensor:
+        shift, scale = self.terms.to(x.dtype)
+        return torch.addcmul(shift, x, scale)
 
 
 class PooledConv(nn.Module):
@@ -89,6 +106,8 @@ def _chain(steps: Sequence[Step], shape: Shape, sample_rate: int) -> nn.Sequenti
                 linear = _without_bias(conv, tensors["weight"], shape, sample_rate)
                 chain.append(PooledConv(linear, pool, bias))
                 steps, shape = rest, pool.output(conv.output(shape))
+            case [Step(BatchNorm(), _) as norm, *steps]:
+                chain.append(Affine(*affine(norm)))
             case [step, *rest]:
                 chain.append(_plain(step, shape, sample_rate))
                 steps, shape = rest, step.layer.output(shape)
