@@ -55,13 +55,13 @@ export class Analysis {
     this.peakSeconds = step;
   }
 
-  /** The loudest sample between two times. */
+  /** The level and the time of the loudest moment between two times. */
   peak(start, end) {
-    const first = Math.floor(start / this.peakSeconds);
-    const last = Math.min(Math.ceil(end / this.peakSeconds), this.peakCount);
-    let peak = 0;
-    for (let index = first; index < last; index++) peak = Math.max(peak, this.peaks[index]);
-    return peak;
+    const { peaks, peakSeconds } = this;
+    const last = Math.min(Math.ceil(end / peakSeconds), this.peakCount);
+    let best = Math.floor(start / peakSeconds);
+    for (let index = best; index < last; index++) if (peaks[index] > peaks[best]) best = index;
+    return { level: peaks[best] ?? 0, seconds: best * peakSeconds };
   }
 
   /** The frames between two times, and one more on each side. */

@@ -72,7 +72,7 @@ export function stream(sampleRate, model, onItem, signal) {
   const url = new URL(`stream?${new URLSearchParams(query)}`, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   // A WebSocket cannot send headers, and a subprotocol cannot hold every character.
-  const token = key.get().replace(/[^\w-]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
+  const token = key.get().replace(/[^\w-]/g, (sign) => `%${sign.charCodeAt(0).toString(16)}`);
   const socket = new WebSocket(url, token ? ["earmark", `bearer.${token}`] : ["earmark"]);
   const { promise: done, resolve, reject } = Promise.withResolvers();
   const opened = new Promise((onopen) => Object.assign(socket, { onopen }));

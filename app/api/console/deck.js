@@ -37,6 +37,13 @@ export class Deck extends EventTarget {
     this.audio.src = URL.createObjectURL(file);
   }
 
+  /** Until the length is final, the browser's estimate keeps the axis still as results fill it. */
+  measure(seconds, isFinal) {
+    const estimate = Number.isFinite(this.audio.duration) ? this.audio.duration : 0;
+    this.duration = isFinal ? seconds : Math.max(this.duration, seconds, estimate);
+    this.changed();
+  }
+
   get playable() {
     return Boolean(this.audio.src) && !this.audio.error;
   }
@@ -112,7 +119,7 @@ export class Deck extends EventTarget {
   }
 
   show(start, span) {
-    const fits = span >= this.duration;
+    const fits = this.live || span >= this.duration;
     this.#zoomed = fits ? null : { start: clamp(start, 0, this.duration - span), span };
     this.changed();
   }

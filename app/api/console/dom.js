@@ -18,7 +18,12 @@ export const button = (text, onclick, properties = {}) =>
 /** `columns` maps each heading to a function that gives a row's cell. */
 export function table(rows, columns) {
   const heading = (name) => element("th", { scope: "col" }, name);
-  const cells = (row) => Object.values(columns).map((cell) => element("td", {}, cell(row)));
+  const cells = (row) =>
+    Object.entries(columns).map(([name, content]) => {
+      const cell = element("td", {}, element("div", {}, content(row)));
+      cell.dataset.column = name;
+      return cell;
+    });
   return element(
     "table",
     {},
@@ -46,18 +51,6 @@ export function filePicker(opener, input, onFile) {
     if (input.files.length) onFile(input.files[0]);
     input.value = "";
   };
-}
-
-/** Lists every alias and version of `models`, keeping the present choice if it is still there. */
-export function offerReferences(select, models, fallback) {
-  const before = select.value;
-  const references = ({ name, aliases, versions }) => [
-    ...Object.keys(aliases).map((alias) => (alias === "production" ? name : `${name}@${alias}`)),
-    ...versions.map(({ version }) => `${name}:${version}`),
-  ];
-  const all = new Set([...models.flatMap(references), fallback]);
-  select.replaceChildren(...[...all].map((reference) => new Option(reference)));
-  select.value = all.has(before) ? before : fallback;
 }
 
 export function save(content, download) {

@@ -1,9 +1,10 @@
 // The first page: one recording, from a file or the microphone, through one model.
 
 import { stream } from "./api.js";
-import { byId, element, filePicker, offerReferences, problemNote } from "./dom.js";
+import { byId, element, filePicker, problemNote } from "./dom.js";
 import { clock } from "./format.js";
 import { Microphone } from "./microphone.js";
+import { offerReferences } from "./references.js";
 import { Stage } from "./stage.js";
 
 const model = byId("model");
@@ -75,6 +76,7 @@ microphoneButton(liveButton, async (microphone, start) => {
   await followed;
   if (signal.aborted) return;
   deck.live = false;
-  deck.load((stage.file = file));
+  deck.load(file);
+  if (result.analysis.duration) stage.file = file;
   deck.changed();
 });

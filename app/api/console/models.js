@@ -1,13 +1,15 @@
 // The models page: one model's versions and history, and two versions side by side.
 
 import { get, key, request } from "./api.js";
-import { button, byId, element, filePicker, offerReferences, problemNote, save, table } from "./dom.js";
+import { button, byId, element, filePicker, problemNote, save, table } from "./dom.js";
 import { date, percent } from "./format.js";
 import { promote, rollBack } from "./move.js";
+import { offerReferences } from "./references.js";
 import { Stage } from "./stage.js";
 
 const choices = [byId("first"), byId("second")];
-let shownName = null;
+const caution = (text) => element("span.chip.caution", {}, text);
+let shown = null;
 
 export const stage = new Stage(byId("compared"));
 
@@ -27,19 +29,26 @@ export function show({ models, default: fallback }, name = fallback.split(/[@:]/
   byId("model-names").replaceChildren(...models.map(link));
   byId("model-name").textContent = model.name;
   byId("rollback").onclick = () => rollBack(model);
-  byId("versions").replaceChildren(versionsTable(model));
-  showHistory(model);
+  if (JSON.stringify(model) !== JSON.stringify(shown)) showVersions(model);
 
-  if (model.name !== shownName) {
+  if (model.name !== shown?.name) {
     stage.clear();
     for (const choice of choices) choice.replaceChildren();
   }
-  shownName = model.name;
+  shown = model;
+  showHistory(model);
+
   const numbers = model.versions.map(({ version }) => version);
   const current = model.aliases.production ?? numbers[0];
   const rival = numbers.findLast((number) => number !== current) ?? current;
   offerReferences(choices[0], models, `${model.name}:${current}`);
   offerReferences(choices[1], models, `${model.name}:${rival}`);
+}
+
+function showVersions(model) {
+  const focused = document.activeElement.ariaLabel;
+  byId("versions").replaceChildren(versionsTable(model));
+  [...byId("versions").querySelectorAll("button")].find((b) => b.ariaLabel === focused)?.focus();
 }
 
 function versionsTable(model) {
@@ -49,7 +58,7 @@ function versionsTable(model) {
       .map(([alias]) => element("span.chip", {}, alias)),
     ...Object.entries(model.canaries)
       .filter(([, canary]) => canary.version === version)
-      .map(([alias, { share }]) => element("span.chip.caution", {}, `${percent(share)} of ${alias}`)),
+      .map(([alias, { share }]) => caution(`${percent(share)} of ${alias}`)),
   ];
   const actions = (version) => {
     const action = (text, act, properties) =>
@@ -64,7 +73,11 @@ function versionsTable(model) {
     Accuracy: (v) =>
       element("span", { title: v.metrics.description ?? "" }, percent(v.metrics.accuracy, 1)),
     "Macro F1": (v) => percent(v.metrics.macro_f1, 1),
-    Classes: (v) => element("span", { title: v.labels.join(", ") }, String(v.labels.length)),
+    Classes: ({ labels }) =>
+      element("details", {}, [
+        element("summary", {}, String(labels.length)),
+        element("p.muted", {}, labels.join(", ")),
+      ]),
     Network: (v) => v.architecture,
     Published: (v) => date(v.created_at),
     Actions: (v) => element("div.row", {}, actions(v)),
@@ -90,7 +103,7 @@ async function showHistory({ name }) {
     if (key.get()) {
       content = table((await get(`admin/models/${name}/history`)).toReversed(), {
         When: (change) => date(change.at),
-        What: (change) => [describe(change), " ", change.forced && element("span.chip.caution", {}, "forced")],
+        What: (change) => [describe(change), " ", change.forced && caution("forced")],
         Who: (change) => change.actor,
         Why: (change) => [change.reason, element("p.muted", {}, change.overridden)],
       });
@@ -98,7 +111,7 @@ async function showHistory({ name }) {
   } catch (error) {
     if (![401, 403].includes(error.status)) content = problemNote(error);
   }
-  if (name === shownName) byId("history").replaceChildren(content);
+  if (name === shown.name) byId("history").replaceChildren(content);
 }
 
 async function showReport({ name, version }) {

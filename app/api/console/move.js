@@ -22,7 +22,8 @@ function ask({ name, aliases }, route, fields, verb, subject) {
 
   form.onsubmit = async (submit) => {
     submit.preventDefault();
-    move.disabled = force.disabled = true;
+    if (form.ariaBusy) return;
+    form.ariaBusy = "true"; // disabling the buttons instead would drop the keyboard's focus
     const target = alias.value.trim();
     try {
       await post(`admin/models/${name}/${route}`, {
@@ -37,7 +38,7 @@ function ask({ name, aliases }, route, fields, verb, subject) {
     } catch (error) {
       report(error);
     }
-    move.disabled = force.disabled = false;
+    form.ariaBusy = null;
     dispatchEvent(new Event("registrychange"));
   };
   dialog.showModal();

@@ -43,10 +43,10 @@ export function plot(canvas, analysis, lanes, deck) {
   function waveform() {
     const end = Math.min(width, x(analysis.duration));
     for (let left = 0; left < end; left += BAR_PITCH) {
-      const peak = analysis.peak(secondsAt(left), secondsAt(left + BAR_PITCH));
+      const { level, seconds } = analysis.peak(secondsAt(left), secondsAt(left + BAR_PITCH));
       // The power lifts quiet sounds into view beside loud ones.
-      const size = Math.max((peak / (analysis.loudest || 1)) ** 0.7 * (WAVE_HEIGHT - 12), 1);
-      const label = analysis.nearestFrame(secondsAt(left))?.label;
+      const size = Math.max((level / (analysis.loudest || 1)) ** 0.7 * (WAVE_HEIGHT - 12), 1);
+      const label = analysis.nearestFrame(seconds)?.label;
       if (label) paint(deck.colour(label), 1);
       else paint(ink, 0.45);
       pen.fillRect(left, (WAVE_HEIGHT - size) / 2, BAR_PITCH - 1, size);
@@ -62,11 +62,8 @@ export function plot(canvas, analysis, lanes, deck) {
       else points.push({ left, value });
     }
     const [first, last] = [points[0], points.at(-1)];
-    const end = analysis.summary ? x(analysis.duration) : last.left;
-    return [{ ...first, left: x(0) }, ...points, { ...last, left: end }].map(({ left, value }) => ({
-      left: Math.max(-width, Math.min(left, 2 * width)),
-      value,
-    }));
+    const end = Math.max(last.left, analysis.summary ? Math.min(x(analysis.duration), width) : 0);
+    return [{ ...first, left: Math.min(first.left, 0) }, ...points, { ...last, left: end }];
   }
 
   function lane(label, index) {

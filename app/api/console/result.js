@@ -17,7 +17,7 @@ export class Result {
   analysis = new Analysis();
   #eventLimit = EVENTS_A_PAGE;
   #eventButtons = new Map();
-  #shown = null;
+  #version = element("span.chip", { hidden: true });
   #verdict = element("h2.verdict");
   #facts = element("p.facts.muted", { role: "status" });
   #bars = element("ol.bars", { ariaLabel: "Most probable classes" });
@@ -33,7 +33,7 @@ export class Result {
 
   constructor(name, deck, signal) {
     Object.assign(this, { deck, signal, timeline: new Timeline(this.analysis, deck, signal) });
-    const heading = [element("p.name", {}, element("bdi", {}, name)), this.#verdict, this.#facts];
+    const source = element("p.name.row", {}, element("bdi", {}, name), this.#version);
     this.body = element("div.stack", { hidden: true }, [
       this.timeline.node,
       this.#unplayable,
@@ -42,7 +42,7 @@ export class Result {
       this.#more,
     ]);
     this.node = element("article.result.card.stack", { ariaBusy: "true" }, [
-      element("header", {}, element("div", {}, heading), this.#bars),
+      element("header", {}, element("div", {}, source, this.#verdict, this.#facts), this.#bars),
       this.#notes,
       this.body,
     ]);
@@ -51,8 +51,7 @@ export class Result {
 
   add = (item) => {
     this.analysis.add(item);
-    this.deck.duration = Math.max(this.deck.duration, this.analysis.duration);
-    this.deck.changed();
+    this.deck.measure(this.analysis.duration, item.type === "summary");
   };
 
   async classify(file, model) {
@@ -69,6 +68,7 @@ export class Result {
       this.#conclude(this.analysis.summary);
     } catch (error) {
       this.#verdict.textContent = this.#facts.textContent = "";
+      this.#bars.replaceChildren();
       this.#notes.append(problemNote(error));
     }
     this.working = null;
@@ -78,8 +78,8 @@ export class Result {
 
   #conclude({ model, audio, warnings }) {
     this.#showAnswer(this.analysis.summary);
+    Object.assign(this.#version, { hidden: false, textContent: `${model.name}:${model.version}` });
     this.#facts.textContent = [
-      `${model.name}:${model.version}`,
       clock(audio.duration),
       `${audio.sample_rate / 1000} kHz`,
       count(audio.channels, "channel"),
@@ -110,8 +110,7 @@ export class Result {
     this.#listEvents();
     if (!this.working) return;
     if (this.#facts.textContent !== this.working) this.#facts.textContent = this.working;
-    const latest = analysis.frames.at(-1);
-    if (deck.live && latest !== this.#shown && latest) this.#showAnswer((this.#shown = latest));
+    if (deck.live && analysis.frames.length) this.#showAnswer(analysis.frames.at(-1));
   }
 
   #listEvents() {
@@ -135,17 +134,17 @@ export class Result {
     const { label, start, end, probability } = event;
     const play = element("button", { onclick: () => this.deck.playEvent(event), title: label }, [
       labelTag(label, this.deck),
+      element("span.muted", {}, `${clock(start)} – ${clock(end)}`),
       element("span.muted", {}, percent(probability)),
-      element("span.muted.when", {}, `${clock(start)} – ${clock(end)}`),
     ]);
     return element("li", {}, play);
   }
 
   #offerExports(file) {
-    const { name, version } = this.analysis.summary.model;
+    const model = this.#version.textContent;
     const saveAs = async (format, suffix) => {
       try {
-        const response = await upload(file, { model: `${name}:${version}`, format }, this.signal);
+        const response = await upload(file, { model, format }, this.signal);
         save(await response.blob(), file.name.replace(/\.\w+$/, "") + suffix);
       } catch (error) {
         this.#notes.append(problemNote(error));

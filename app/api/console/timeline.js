@@ -19,6 +19,11 @@ export class Timeline {
   constructor(analysis, deck, signal) {
     Object.assign(this, { analysis, deck });
     this.toggle = button("Play", () => deck.toggle());
+    this.zooms = [
+      button("−", () => deck.zoom(2), { ariaLabel: "Zoom out" }),
+      button("+", () => deck.zoom(0.5), { ariaLabel: "Zoom in" }),
+      button("Fit", () => deck.zoom(Infinity)),
+    ];
     this.surface = element(
       "div.surface",
       { role: "slider", tabIndex: 0, ariaLabel: "Timeline", ariaValueMin: 0 },
@@ -31,9 +36,7 @@ export class Timeline {
       element("div.row.transport", {}, [
         this.toggle,
         this.#readout,
-        button("−", () => deck.zoom(2), { ariaLabel: "Zoom out" }),
-        button("+", () => deck.zoom(0.5), { ariaLabel: "Zoom in" }),
-        button("Fit", () => deck.zoom(Infinity)),
+        ...this.zooms,
       ]),
       this.#names,
       this.surface,
@@ -68,6 +71,7 @@ export class Timeline {
     this.#playhead.hidden = !deck.position;
     this.toggle.textContent = deck.playing ? "Pause" : "Play";
     this.toggle.disabled = !deck.playable;
+    for (const zoom of this.zooms) zoom.disabled = deck.live;
     this.#readout.textContent = this.#describe(
       this.#hover ?? (deck.live ? deck.duration : deck.position),
     );
