@@ -39,7 +39,10 @@ class Pipe:
 
 
 def add_track(container, codec, rate=RATE, layout="mono", **options):
-    return container.add_stream(codec, rate=rate, layout=layout, options=options)
+    stream = container.add_stream(codec, rate=rate, layout=layout, options=options)
+    if codec == "wavpack":
+        stream.format = "s16p"  # its default is 8 bits
+    return stream
 
 
 def encode_track(container, stream, samples, start_seconds=0):
@@ -119,6 +122,27 @@ def amr(pattern):
     return b"#!AMR\n" + b"".join(kinds[k][0] + rng.bytes(kinds[k][1]) for k in pattern)
 
 
+def _crc(data, polynomial, bits):
+    value = 0
+    for byte in data:
+        value ^= byte << bits - 8
+        for _ in range(8):
+            value = (value << 1 ^ (polynomial if value >> bits - 1 else 0)) & (2**bits - 1)
+    return value.to_bytes(bits // 8)
+
+
+def flac_by_hand(subframes, block, bits, rate=RATE, declared=0):
+    """Mono FLAC in depths and lengths that no encoder at hand writes, or not quickly."""
+    info = struct.pack(">HH6xQ16x", block, block, rate << 44 | (bits - 1) << 36 | declared)
+    parts = [b"fLaC\x80\0\0\x22" + info]
+    for number, subframe in enumerate(subframes):
+        coded_number = chr(number).encode(errors="surrogatepass")
+        frame = b"\xff\xf8\x70\0" + coded_number + struct.pack(">H", block - 1)
+        frame += _crc(frame, 0x07, 8) + subframe
+        parts.append(frame + _crc(frame, 0x8005, 16))
+    return b"".join(parts)
+
+
 def chunk(name, content):
     return name + struct.pack("<I", len(content)) + content + bytes(len(content) % 2)
 
@@ -145,6 +169,15 @@ def read(data, limits=None, rate=RATE):
     with Recording(io.BytesIO(data), limits) as recording:
         blocks = [resampler.push(*block) for block in recording]
         return np.concatenate([*blocks, resampler.flush()]), recording.info
+
+
+def delay(samples, original, at_seconds):
+    """How many seconds later `samples` holds the half second of `original` at `at_seconds`."""
+    start = round(at_seconds * RATE)
+    piece, size = original[start : start + RATE // 2], 1 << len(samples).bit_length()
+    match = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(piece, size).conj())
+    assert match.max() > 0.7 * (piece @ piece), "the sound is not there"
+    return (match.argmax() - start) / RATE
 
 
 LOSSLESS = {

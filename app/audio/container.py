@@ -1,5 +1,6 @@
 """Opens a file with FFmpeg, and finds its main audio track and how long that claims to be."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, TypeAlias, cast
@@ -11,7 +12,7 @@ from av.stream import Discard
 from app.audio import layout
 from app.audio.excerpt import Excerpt
 from app.audio.refusals import SEND_AUDIO, unreadable
-from app.errors import InvalidAudio
+from app.errors import InvalidAudio, LimitExceeded
 
 Packet: TypeAlias = "av.Packet[AudioStream]"
 
@@ -25,6 +26,9 @@ TRACK_DURATION_FORMATS = ("flac", "ogg", "mov", "aiff", "au", "wv", "ape", "tta"
 FILE_DURATION_FORMATS = ("matroska", "asf", "flv")  # the longest track's
 CHECKSUMMED_CODECS = ("flac", "wavpack", "tta", "ac3", "eac3")
 LONG_INDEX_PACKETS = 200_000  # over an hour of AAC
+MAX_INDEX_PACKETS = 32_000_000  # over a week
+MAX_BYTES_TO_PACKET = 1 << 25  # FFmpeg keeps all the junk that it reads in mp3 and FLAC
+MAX_READ_ERRORS = 1000  # in a row
 
 
 @cache
@@ -40,8 +44,21 @@ def audio_decoders() -> str:
     return ",".join(sorted(names))
 
 
+def _check_index(packets: int, file: Excerpt) -> None:
+    if packets > file.size / 4:
+        raise unreadable(file)
+    if packets > MAX_INDEX_PACKETS:
+        raise LimitExceeded(
+            f"The file's index lists {packets:,} packets, past the limit of "
+            f"{MAX_INDEX_PACKETS:,}. Split it into shorter recordings.",
+            code="duration_limit",
+        )
+
+
 class Container:
-    def __init__(self, file: Excerpt, *, ignore_length: bool = False) -> None:
+    def __init__(
+        self, file: Excerpt, *, ignore_length: bool = False, for_seeking: bool = False
+    ) -> None:
         self.next_start: int | None = None  # of another file, joined on
         self.cut_off = layout.declares_more_bytes(file)
         options = {
@@ -53,13 +70,17 @@ class Container:
         if file.read_at(0, 4) == b"OggS":
             self.next_start = layout.ogg_next_link(file)
             file = file.part(0, self.next_start)
-            self.cut_off = layout.ogg_is_cut(file)
-        elif layout.mp4_packets(file, 0, file.size) > LONG_INDEX_PACKETS:
+        elif layout.is_bare_aac(file) and not for_seeking:
+            options["fflags"] = "+noparse"  # the parser gives times, but hides skipped bytes
+        elif (listed := layout.mp4_packets(file)) > LONG_INDEX_PACKETS:
+            _check_index(listed, file)
             options["advanced_editlist"] = "0"  # which would copy the index
-        self.file, self.view = file, file.part(0)
+        self.file, self._view = file, file.part(0)
+        if file.read_at(4, 4) not in layout.MP4_FIRST_BOXES:  # its index may be that large
+            self._view.allowance = layout.tag_bytes(file, 0) + 2 * MAX_BYTES_TO_PACKET
         try:
             self._input = av.open(
-                cast(Any, self.view), "r", container_options=options, metadata_errors="replace"
+                cast(Any, self._view), "r", container_options=options, metadata_errors="replace"
             )
         except av.FFmpegError as error:
             raise unreadable(file) from error
@@ -90,10 +111,23 @@ class Container:
 
     def packets(self) -> Iterator[Packet]:
         """Ends with an empty packet, which drains the decoder."""
-        try:
-            yield from self._input.demux(self.stream)
-        except (av.FFmpegError, IndexError):  # PyAV's, when damage makes a new stream appear
-            self.cut_off = True
+        allowance = MAX_BYTES_TO_PACKET if self.format in ("mp3", "flac") else math.inf
+        view, errors = self._view, 0
+        view.allowance = allowance
+        while errors < MAX_READ_ERRORS:
+            try:
+                for packet in self._input.demux(self.stream):
+                    if view.allowance > 0:
+                        view.allowance = allowance
+                    if packet.size:
+                        errors = 0
+                    yield packet
+                break
+            except av.FFmpegError:  # reading on finds the next packet, in most formats
+                errors += 1
+            except IndexError:  # PyAV's, at the end of a file in which a new stream appeared
+                break
+        self.cut_off |= errors > 0 or view.allowance <= 0
 
     @property
     def tags(self) -> str:
@@ -132,6 +166,7 @@ class Container:
     def reaches(self, seconds: float) -> bool:
         """Whether any packet lies past `seconds`, found without decoding. Moves the position."""
         tick = int((self.first_seconds + seconds) / (self.tick_seconds or 1))
+        self._view.allowance = math.inf
         try:
             self._input.seek(tick, stream=self.stream, any_frame=True)
         except (av.FFmpegError, OverflowError):

@@ -1,5 +1,6 @@
 """A range of a file, as a file of its own."""
 
+import math
 import os
 from typing import BinaryIO, Self
 
@@ -10,6 +11,7 @@ class Excerpt:
     def __init__(self, file: BinaryIO, start: int = 0, end: int | None = None) -> None:
         self._file, self._start, self._position = file, start, 0
         self.size = max(0, (file.seek(0, os.SEEK_END) if end is None else end) - start)
+        self.allowance = math.inf  # the bytes that `read` gives before it feigns the end
 
     def part(self, start: int, end: int | None = None) -> Self:
         end = self.size if end is None else end
@@ -22,7 +24,8 @@ class Excerpt:
         return self._file.read(min(count, self.size - position))
 
     def read(self, count: int) -> bytes:
-        data = self.read_at(self._position, count)
+        data = self.read_at(self._position, count) if self.allowance > 0 else b""
+        self.allowance -= len(data)
         self._position += len(data)
         return data
 

@@ -1,14 +1,17 @@
 """What FFmpeg does not tell about a file's bytes: joins, tags, missing ends and index sizes."""
 
+import struct
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from app.audio.excerpt import Excerpt
 
 OGG_FIRST_PAGE = b"OggS\0\2"
-OGG_MAX_PAGE_BYTES = 27 + 255 * 256
+REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 SCAN_BYTES = 1 << 20
 MAX_BOXES = 1000
+MP4_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free")
 MATROSKA_SEGMENT, MATROSKA_CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 MATROSKA_IN_CLUSTER = (b"\xa3", b"\xa0", b"\xe7", b"\x9b", b"\x75\xa2")
 MP3_KBPS = {
@@ -37,6 +40,16 @@ def mp3_samples(file: Excerpt) -> int | None:
     return None
 
 
+def is_bare_aac(file: Excerpt) -> bool:
+    return int.from_bytes(file.read_at(tag_bytes(file, 0), 2)) & 0xFFF6 == 0xFFF0
+
+
+def ends_in_tag(file: Excerpt) -> bool:
+    """For the tags that can only be recognised from their end."""
+    tail = file.read_at(max(0, file.size - 160), 160)
+    return b"APETAGEX" in tail or b"LYRICS" in tail
+
+
 def mp3_is_cut(file: Excerpt, last_frame_start: int, sample_rate: int) -> bool:
     header = file.read_at(last_frame_start, 3).ljust(3, b"\0")
     samples = 1152 if header[1] & 8 else 576
@@ -47,6 +60,13 @@ def mp3_is_cut(file: Excerpt, last_frame_start: int, sample_rate: int) -> bool:
 def _ogg_page_end(file: Excerpt, position: int) -> int:
     header = file.read_at(position, 27 + 255).ljust(27, b"\0")
     return position + 27 + header[26] + sum(header[27 : 27 + header[26]])
+
+
+def _ogg_page_is_sound(file: Excerpt, position: int) -> bool:
+    """Ogg's checksum is zlib's with the bits in the other order."""
+    page = file.read_at(position, _ogg_page_end(file, position) - position).translate(REVERSED_BITS)
+    checksum = zlib.crc32(page[:22] + bytes(4) + page[26:], 0xFFFFFFFF) ^ 0xFFFFFFFF
+    return checksum.to_bytes(4) == page[22:26]
 
 
 def ogg_next_link(file: Excerpt) -> int | None:
@@ -62,14 +82,12 @@ def ogg_next_link(file: Excerpt) -> int | None:
     return None
 
 
-def ogg_is_cut(file: Excerpt) -> bool:
-    """Whether the last page is unfinished. Many recorders never mark the end of a whole one."""
-    start = max(0, file.size - OGG_MAX_PAGE_BYTES)
-    if (at := file.read_at(start, OGG_MAX_PAGE_BYTES).rfind(b"OggS\0")) < 0:
-        return True
-    end = _ogg_page_end(file, start + at)
-    marked_last = int.from_bytes(file.read_at(start + at + 5, 1)) & 4
-    return end > file.size or (end < file.size and not marked_last)
+def ogg_is_sound(file: Excerpt, start: int, end: int) -> bool:
+    """Whether whole pages reach `end`, or one marked as the last. Many recorders mark none."""
+    while start < end and _ogg_page_is_sound(file, start):
+        marked_last = file.read_at(start + 5, 1)[0] & 4
+        start = end if marked_last else _ogg_page_end(file, start)
+    return start >= end
 
 
 class Box(NamedTuple):
@@ -91,14 +109,23 @@ def mp4_boxes(file: Excerpt, start: int, end: int) -> Iterator[Box]:
         start += size
 
 
-def mp4_packets(file: Excerpt, start: int, end: int, depth: int = 0) -> int:
+def _mp4_find(file: Excerpt, start: int, end: int, *path: bytes) -> Iterator[Box]:
+    for box in mp4_boxes(file, start, min(end, file.size)):
+        if box.name == path[0]:
+            yield from _mp4_find(file, box.start, box.end, *path[1:]) if path[1:] else [box]
+
+
+def mp4_packets(file: Excerpt) -> int:
     """How many packets an MP4's index lists. FFmpeg keeps an entry for each in memory."""
     count = 0
-    for box in mp4_boxes(file, start, end):
-        if box.name == b"stsz":
-            count += int.from_bytes(file.read_at(box.start + 8, 4))
-        elif (depth, box.name) in enumerate((b"moov", b"trak", b"mdia", b"minf", b"stbl")):
-            count += mp4_packets(file, box.start, min(box.end, end), depth + 1)
+    for table in _mp4_find(file, 0, file.size, b"moov", b"trak", b"mdia", b"minf", b"stbl"):
+        heads = {
+            box.name: struct.unpack(">4I", file.read_at(box.start, 16).ljust(16, b"\0"))
+            for box in mp4_boxes(file, table.start, table.end)
+        }
+        listed = (heads.get(b"stsz") or heads.get(b"stz2") or (0, 0, 0))[2]
+        lists_single_samples = heads.get(b"stts", ())[1::2] == (1, 1)  # PCM, which FFmpeg groups
+        count += listed // 1024 if lists_single_samples else listed
     return count
 
 
@@ -117,7 +144,8 @@ def matroska_is_cut(file: Excerpt, last_block_end: int) -> bool:
     segment, sized = _matroska_element(file, _matroska_element(file, 0)[0].end)
     if segment.name == MATROSKA_SEGMENT and sized:
         return segment.end > file.size
-    position = last_block_end  # a live recording has no size, but may end inside a block
+    # A live recording has no size, but may end inside a block. FFmpeg omits a block's header.
+    position = last_block_end + 4
     for _ in range(MAX_BOXES):
         element, _ = _matroska_element(file, position)
         if element.name != MATROSKA_CLUSTER and element.name not in MATROSKA_IN_CLUSTER:

@@ -4,7 +4,8 @@ from app.audio import layout
 from app.audio.container import Container, Packet
 
 UNCONFIRMED_GAP_SECONDS = 60  # a longer jump needs a header or lost bytes that account for it
-MAX_JUNK_BYTES = 1 << 25  # FFmpeg keeps all it reads while it looks for an mp3 frame
+SPARSE_FORMATS = ("matroska", "mov", "ogg", "flv", "asf", "mpeg", "mpegts")  # can skip time
+HARMLESS_TAIL_BYTES = 2000
 
 
 class Timeline:
@@ -39,8 +40,8 @@ class Timeline:
         return max(0, skipped) * self._good_seconds / self._good_bytes if self._good_bytes else 0
 
     def _is_short_of_declared(self, seconds: float, sample_rate: int) -> bool:
-        encoder_padding = 0.05 + 2400 / sample_rate
-        return seconds < (self._container.declared_seconds or 0) - encoder_padding
+        encoder_padding = 0 if self._container.format == "flac" else 0.05 + 2400 / sample_rate
+        return seconds < (self._container.declared_seconds or 0) - encoder_padding - 1e-4
 
 
 class ByTimestamps(Timeline):
@@ -48,7 +49,7 @@ class ByTimestamps(Timeline):
         super().__init__(container)
         self._tick = container.tick_seconds
         # Timestamps in milliseconds usually come from a wall clock, and jitter.
-        self._jitter = 0.1 if self._tick >= 0.001 else 0.03
+        self._jitter = 0.1 if self._tick >= 0.001 else 1e-4 if container.format == "flac" else 0.03
         self._origin: float | None = None  # the timestamp of the first sample
         self._expected = 0.0  # where the next packet's timestamp should put it
         self._lost_seconds: float | None = None
@@ -60,12 +61,13 @@ class ByTimestamps(Timeline):
             if self._origin is None:
                 dropped_priming = max(0, (packet.duration or 0) * self._tick - seconds)
                 self._origin = pts * self._tick + min(dropped_priming, 0.2) - gap - self.seconds
+                if 0.03 < pts * self._tick < UNCONFIRMED_GAP_SECONDS and self._lost_start(packet):
+                    self._origin = 0
             start = pts * self._tick - self._origin
             # A clock that drifts makes no jump, and a return from a stray time leaves no lag.
             jump = min(start - self._expected, start - self.seconds)
             if jump > self._jitter or (self._lost_seconds is not None and jump > 0):
                 gap = jump if self._is_believable(jump, packet) else gap or self._tick
-            start = max(start, 0)
             self._expected = start + seconds
         else:
             self._expected += gap + seconds
@@ -76,8 +78,17 @@ class ByTimestamps(Timeline):
         seconds = min(max(0, packet.duration or 0) * self._tick, 2)
         self._lost_seconds = (self._lost_seconds or 0) + seconds
 
+    def _lost_start(self, first: Packet) -> bool:
+        """A piece of a longer stream also starts late, but has nothing broken in front."""
+        if self._container.format == "ogg":
+            return not layout.ogg_is_sound(self._container.file, 0, first.pos or 0)
+        return self._container.format == "flac" and self._lost_seconds is not None
+
     def _is_believable(self, gap: float, packet: Packet) -> bool:
-        if (declared := self._container.declared_seconds) and self.seconds < declared:
+        kind, declared = self._container.format, self._container.declared_seconds
+        if kind not in (*SPARSE_FORMATS, "flac"):  # the rest store no timestamps
+            return False
+        if kind in SPARSE_FORMATS and declared and self.seconds < declared:
             return self.seconds + gap < declared + 1
         return gap < UNCONFIRMED_GAP_SECONDS + 2 * self._seconds_in_skipped_bytes(packet)
 
@@ -85,10 +96,10 @@ class ByTimestamps(Timeline):
         container, last = self._container, self._last
         if self._lost_seconds is not None or last is None:
             return True
-        block_header_bytes = 4
-        if container.format == "matroska" and layout.matroska_is_cut(
-            container.file, self.end_byte + block_header_bytes
-        ):
+        kind, file = container.format, container.file
+        if kind == "matroska" and layout.matroska_is_cut(file, self.end_byte):
+            return True
+        if kind == "ogg" and not layout.ogg_is_sound(file, last.pos or file.size, file.size):
             return True
         reached = max(self.seconds, self._expected) + (last.duration or 0) * self._tick / 2
         return self._is_short_of_declared(reached, sample_rate)
@@ -104,18 +115,25 @@ class ByPosition(Timeline):
 
     def gap_before(self, packet: Packet, seconds: float) -> float:
         start = packet.pos or 0
-        gap = self._seconds_in_skipped_bytes(packet) if start != self.end_byte else 0
+        gap = 0.0
+        if self._lost_frame and not self._good_bytes:
+            gap = (start - self._last_start) * seconds / packet.size
+        elif start != self.end_byte:
+            gap = self._seconds_in_skipped_bytes(packet)
         self._last_start, self._lost_frame = start, False
-        self._container.view.size = min(self._container.file.size, start + MAX_JUNK_BYTES)
         return self._advance(packet, gap, seconds)
 
     def lose(self, packet: Packet) -> None:
-        self._lost_frame |= starts_with_frame(packet)
+        if not self._lost_frame and not self._good_bytes:
+            self._last_start = packet.pos or 0
+        self._lost_frame = True
 
     def is_cut(self, sample_rate: int) -> bool:
         container, file = self._container, self._container.file
-        if container.next_start is None and (self._lost_frame or container.view.size < file.size):
-            return True
+        if container.next_start is None and not layout.ends_in_tag(file):
+            has_junk = file.size - self.end_byte > HARMLESS_TAIL_BYTES
+            if (self._lost_frame or has_junk) and not container.declared_seconds:
+                return True
         if container.format == "mp3" and layout.mp3_is_cut(file, self._last_start, sample_rate):
             return True
         return self._is_short_of_declared(self.seconds, sample_rate)

@@ -48,7 +48,7 @@ class Track:
         allowed = self._limits.max_seconds - self._start_seconds
         if forecast_seconds > allowed and not self._measured:
             self._measured = True
-            with closing(Container(self._container.file)) as scout:
+            with closing(Container(self._container.file, for_seeking=True)) as scout:
                 if scout.reaches(allowed + 1):
                     self._limits.check_duration(float("inf"))
 

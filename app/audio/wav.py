@@ -57,7 +57,7 @@ class Wav:
     def blocks(self) -> Iterator[Block]:
         step = block_samples(self.channels)
         for start in range(0, self.samples, step):
-            yield self._read(start, min(step, self.samples - start))
+            yield self.read(start, min(step, self.samples - start))
 
     def survey(self) -> Floats | None:
         """Samples from all over a long file of floats, whose start may not show their scale."""
@@ -65,9 +65,9 @@ class Wav:
             return None
         count = SURVEYED_SAMPLES // SURVEYED_PLACES // self.channels
         starts = np.linspace(0, self.samples - count, SURVEYED_PLACES, dtype=int).tolist()
-        return np.hstack([self._read(start, count).channels for start in starts])
+        return np.hstack([self.read(start, count).channels for start in starts])
 
-    def _read(self, start: int, count: int) -> Block:
+    def read(self, start: int, count: int) -> Block:
         stride = self.channels * self.sample_bytes
         # A 24-bit sample is read as the upper bytes of 32, with a neighbour's byte masked off.
         before = self.sample_bytes == 3 and self.order == "<"

@@ -1,0 +1,129 @@
+"""Limits refuse before the work is done, and memory stays bounded below them."""
+
+import io
+import struct
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from app.audio.decode import Recording
+from app.audio.limits import AudioLimits
+from app.errors import InvalidAudio, LimitExceeded
+from tests import sounds
+from tests.sounds import KINDS, read, sound, wav_header, written
+
+SOUND = sound()
+
+
+@pytest.mark.parametrize("kind", ["WAV", "CAF"])
+@pytest.mark.parametrize(
+    ("rate", "channels", "message"),
+    [(768_001, 1, "768,000 Hz"), (1, 1, "1,000 to"), (8000, 65, "limit of 64")],
+)
+def test_formats_past_a_limit(kind, rate, channels, message):
+    with pytest.raises(LimitExceeded, match=message):
+        read(written(np.zeros((100, channels)), kind, rate=rate))
+
+
+def test_a_format_at_the_limits():
+    _, info = read(written(np.zeros((100, 64)), rate=768_000))
+    assert (info.sample_rate, info.channels) == (768_000, 64)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_duration_limit_holds_in_every_format(kind):
+    data = KINDS[kind](SOUND)
+    assert read(data, AudioLimits(max_seconds=3.2))[1].complete
+    with pytest.raises(LimitExceeded, match=r"limit of 2\.5 seconds"):
+        read(data, AudioLimits(max_seconds=2.5))
+
+
+def seconds_read_before_refusal(data, limits=None):
+    seconds = 0
+    with pytest.raises(LimitExceeded), Recording(io.BytesIO(data), limits) as recording:
+        for samples, sample_rate in recording:
+            seconds += len(samples) / sample_rate
+    return seconds
+
+
+def silent_flac(days, declared):
+    count = round(days * 86400 * 1000 / 65535)
+    return sounds.flac_by_hand([bytes(3)] * count, 65535, 16, 1000, count * 65535 * declared)
+
+
+def test_a_small_file_that_declares_a_huge_length_is_refused_unread():
+    assert seconds_read_before_refusal(silent_flac(7.1, declared=True)) == 0
+
+
+def test_a_small_file_that_hides_a_huge_length_is_refused_early():
+    assert seconds_read_before_refusal(silent_flac(7.1, declared=False)) < 0.03 * 7 * 86400
+
+
+@pytest.mark.parametrize("kind", ["bare mp3", "bare aac"])
+def test_bare_frames_past_the_limit_are_refused_early(kind):
+    assert (
+        seconds_read_before_refusal(KINDS[kind](SOUND * 0) * 1300, AudioLimits(max_seconds=3600))
+        < 400
+    )
+
+
+def test_a_jump_in_time_past_the_limit_is_refused_unread():
+    data = sounds.remuxed(KINDS["webm"](SOUND), "webm", retime=lambda s: s + 10**6 * (s > 1))
+    assert seconds_read_before_refusal(data) == 0
+
+
+def test_a_long_wav_is_refused_unread():
+    data = wav_header(0, rate=1000) + bytes(2_000_000)
+    assert seconds_read_before_refusal(data, AudioLimits(max_seconds=999)) == 0
+
+
+def test_a_header_that_overstates_is_not_held_against_a_short_file():
+    data = KINDS["mp3"](SOUND)
+    at = data.index(b"Info") + 8
+    _, info = read(data[:at] + struct.pack(">I", 2**30) + data[at + 4 :])
+    assert info.duration == pytest.approx(3, abs=0.05)
+
+
+def test_an_index_larger_than_its_file_is_never_built(monkeypatch):
+    data = bytearray(KINDS["m4a"](SOUND))
+    for name, offset, first in ((b"stsz", 8, 1), (b"stsc", 12, 1)):
+        struct.pack_into(">II", data, data.index(name) + offset, first, 2**25)
+    monkeypatch.delattr("av.open")
+    with pytest.raises(InvalidAudio, match="damaged"):
+        read(bytes(data))
+
+
+class Counting(io.BytesIO):
+    bytes_read = 0
+
+    def read(self, count):
+        data = super().read(count)
+        self.bytes_read += len(data)
+        return data
+
+
+@pytest.mark.parametrize("kind", ["bare mp3", "flac"])
+def test_a_download_that_ends_in_zeros_is_not_read_into_memory(kind):
+    file = Counting(KINDS[kind](SOUND) + bytes(100 << 20))
+    with Recording(file) as recording:
+        assert sum(len(samples) for samples, _ in recording) > 2.5 * sounds.RATE
+        assert not recording.info.complete
+    assert file.bytes_read < 70 << 20
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: wav_header(0) + bytes(60 << 20), lambda: silent_flac(0.5, declared=True)],
+    ids=["wav", "flac"],
+)
+def test_memory_does_not_grow_with_length(make):
+    file = io.BytesIO(make())
+    tracemalloc.start()
+    try:
+        with Recording(file) as recording:
+            count = sum(len(samples) for samples, _ in recording)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert count > 30_000_000 and peak_bytes < 8_000_000
