@@ -15,6 +15,7 @@ from app.networks.network import Network
 from trainer.recipe import Augmentation
 
 EQUALISER_KNOTS = 6
+NARROWEST = 0.68  # share of the mel bands that a telephone keeps of 16 kHz audio
 
 
 class Augmenter:
@@ -64,6 +65,8 @@ class Augmenter:
         x = x * _amplitude(curve[:, None, :, None]) ** power
         own, other, targets = self._mix(x ** (2 / power), targets)
         x = own**power * x + other**power * x.roll(1, 0)
+        narrow = _uniform(x, 0, 1) < limits.low_pass
+        x = x * ~(narrow & (bands > len(bands) * _uniform(x, NARROWEST, 1)))
         gain_db = limits.gain_db * _uniform(x, -1, 1) - limits.quieter_db * _uniform(x, 0, 1)
         x = (x * _amplitude(gain_db) ** power + floor).log()
         if limits.mask:

@@ -1,10 +1,11 @@
 """Which stretches of which clips a network is shown. None of them is silent."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from app.arrays import Floats, Indices
@@ -44,7 +45,7 @@ def read(
     audio = torch.empty((len(crops.clips), samples), dtype=torch.int16, pin_memory=pinned)
     firsts = clips.offsets[crops.clips] + crops.starts
     counts = np.minimum(clips.lengths[crops.clips] - crops.starts, samples)
-    stored = np.asarray(clips.audio)  # slicing a memmap is several times slower
+    stored: NDArray[Any] = np.asarray(clips.audio)  # slicing a memmap is several times slower
     for row, first, count in zip(audio.numpy(), firsts.tolist(), counts.tolist(), strict=True):
         row[:] = pad(stored[first : first + count], samples, recipe.padding)
     rest = torch.from_numpy(crops.speeds), torch.from_numpy(clips.targets[crops.clips])
@@ -114,11 +115,11 @@ def _moments(samples: Floats, block: int, quiet_db: float) -> Indices:
     audible = blocks.max(axis=1) >= SILENT_PEAK
     if audible.any():
         audible &= power >= 0.999 * power[audible].mean() * math.pow(10, -quiet_db / 10)
-    peaks: Indices = blocks.argmax(axis=1) + block * np.arange(len(blocks))
-    return peaks[audible]
+    peaks = blocks.argmax(axis=1) + block * np.arange(len(blocks))
+    return np.asarray(peaks[audible])
 
 
-def _shares(targets: Floats, usable: np.ndarray, balance: float) -> np.ndarray:
+def _shares(targets: Floats, usable: NDArray[np.bool_], balance: float) -> NDArray[np.float64]:
     """A clip weighs as its rarest class does. Background is one more class."""
     member = np.column_stack([targets > 0, ~targets.any(axis=1)]) & usable[:, None]
     weights = np.maximum(1.0, member.sum(axis=0)) ** -balance

@@ -76,9 +76,9 @@ def fit(
                 saves.save({"learner": run.learner.state(), "epochs": epochs, "best": best})
             if on_epoch:
                 on_epoch(records[-1])
-    if best:
-        run.learner.model.load_state_dict(best)
-    return distributed.from_leader(Fitted(run.learner.model.tensors(), records))
+        if best:
+            run.learner.model.load_state_dict(best)
+        return distributed.from_leader(Fitted(run.learner.model.tensors(), records))
 
 
 class _Run:
@@ -119,8 +119,9 @@ class _Run:
             )
         if epoch == recipe.epochs and recipe.keep == "last":
             self.learner.settle(self._batches(min(SETTLE_STEPS, self._steps), rng))
-        steers = recipe.keep == "best" or recipe.schedule == "plateau" or recipe.stop_after_epochs
-        due = steers or (recipe.epochs - epoch) % math.ceil(recipe.epochs / CURVE_POINTS) == 0
+        due = (
+            recipe.steered or (recipe.epochs - epoch) % math.ceil(recipe.epochs / CURVE_POINTS) == 0
+        )
         scores = self._validation.scores(self.learner) if self._validation and due else {}
         seconds = time.perf_counter() - started
         record = EpochRecord(

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from app.arrays import Tensors
+from app.networks.layers import Conv, LogMel
 from app.networks.modules import PlainNetwork
 from app.networks.network import Network
 from trainer import distributed
@@ -39,6 +40,11 @@ class Learner:
         if initial is None and recipe.initialisation == "glorot":
             self.model.apply(_glorot)
         self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._edge_filters = _edge_filters(self.model) if recipe.ignore_level else None
+        if initial is None:
+            self._centre_filters()
+        elif self._edge_filters is not None and self._edge_filters.mean((2, 3)).abs().max() > 1e-5:
+            self._edge_filters = None  # these weights have learned to use the level
         self._layers = with_frozen_bank(self.model)
         self._augment = None
         if recipe.augment:
@@ -117,7 +123,13 @@ class Learner:
         loss.backward()  # type: ignore[no-untyped-call]
         for optimiser in self._optimisers:
             optimiser.step()
+        self._centre_filters()
         self._loss_sum += loss.detach()
+
+    def _centre_filters(self) -> None:
+        """Gain adds a constant to a log spectrogram, which filters that sum to zero cannot see."""
+        if self._edge_filters is not None:
+            self._edge_filters -= self._edge_filters.mean((2, 3), keepdim=True)
 
     def _forward(self, batch: Batch) -> Tensor:
         x, targets = _waveform(batch.audio), batch.targets
@@ -149,6 +161,14 @@ class Learner:
 
 def _waveform(audio: Tensor) -> Tensor:
     return audio[:, None, None, :] * 2.0**-15
+
+
+def _edge_filters(model: PlainNetwork) -> Tensor | None:
+    """The weights of a trained, unpadded convolution that reads the spectrogram."""
+    match model.network.layers[:2]:
+        case [LogMel(), Conv(padding=(0, 0, 0, 0), fixed=None, kernel=kernel)] if kernel != (1, 1):
+            return model.layers.get_parameter("1.weight").detach()
+    return None
 
 
 def _glorot(layer: nn.Module) -> None:

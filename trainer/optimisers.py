@@ -52,7 +52,7 @@ def optimisers(model: nn.Module, recipe: Recipe, rate: Tensor) -> list[Optimizer
     weights = [parameter for parameter in trained if parameter.ndim > 1]
     # Muon suits hidden layers, not the first or the classes.
     hidden = weights[1:-1] if recipe.optimiser == "muon" else []
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [weights[0], weights[-1]] if hidden else weights},
         {"params": [parameter for parameter in trained if parameter.ndim == 1], "weight_decay": 0},
     ]

@@ -24,8 +24,9 @@ class Augmentation(Frozen):
     shift_bands: int = Field(3, ge=0, le=32)
     equalise_db: float = Field(8, ge=0, le=40)
     gain_db: float = Field(6, ge=0, le=40)
-    quieter_db: float = Field(36, ge=0, le=80)
+    quieter_db: float = Field(30, ge=0, le=80)
     mask: float = Field(0.15, ge=0, le=0.5)  # share of the bands, and of the steps
+    low_pass: float = Field(0.1, ge=0, le=1)  # share of the frames that lose their top bands
     mix: float = Field(0.8, ge=0, le=1)  # share of the frames that get a second sound
 
 
@@ -40,7 +41,7 @@ class Recipe(Frozen):
     padding: Literal["zeros", "repeat"] = "repeat"
 
     # What it is shown.
-    validation_share: float = Field(0.15, ge=0, le=0.5)  # of the sources that are not for testing
+    validation_share: float | None = Field(None, ge=0, le=0.5)
     crops: Literal["random", "served"] = "random"
     balance: float = Field(1, ge=0, le=1)
     quiet_db: float = Field(20, ge=0, le=200)
@@ -49,16 +50,22 @@ class Recipe(Frozen):
     # How it learns.
     fine_tune: bool = False
     initialisation: Literal["kaiming", "glorot"] = "kaiming"
+    ignore_level: bool = True
     epochs: int = Field(200, ge=1, le=100_000)
     batch_frames: int = Field(64, ge=2, le=4096)
     loss: Literal["cross_entropy", "msle"] = "cross_entropy"
     optimiser: Literal["muon", "adamw", "adam", "adadelta"] = "muon"
-    learning_rate: float = Field(3e-3, gt=0, le=10)
+    learning_rate: float = Field(5e-3, gt=0, le=10)
     weight_decay: float = Field(0.1, ge=0, le=10)
     schedule: Literal["cosine", "constant", "plateau"] = "cosine"
     plateau_epochs: int = Field(10, ge=1)
     keep: Literal["last", "best"] = "last"
     stop_after_epochs: int | None = Field(None, ge=1)  # without a new best
+
+    @property
+    def steered(self) -> bool:
+        """Whether validation scores decide anything."""
+        return self.keep == "best" or self.schedule == "plateau" or bool(self.stop_after_epochs)
 
     @field_validator("augment", mode="before")
     @classmethod

@@ -1,7 +1,8 @@
 """Earmark's default: a small 2-D network on log-mel bands.
 
 Nothing pads in time, and the strides multiply to a divisor of the hop, so overlapping frames share
-every convolution.
+every convolution. The first does not pad in frequency either: training keeps its filters' sums at
+zero, and so nothing after it hears how loud the recording is.
 """
 
 from app.networks.layers import (
@@ -20,15 +21,14 @@ SAMPLE_RATE = 16_000
 FRAME_SAMPLES = 32_000
 
 
-def _stage(channels: int, pool: tuple[int, int] | None = None) -> list[Layer]:
-    conv = Conv(channels=channels, kernel=(3, 3), padding=(1, 1, 0, 0), bias=False)
+def _stage(channels: int, pool: tuple[int, int] | None = None, *, margin: int = 1) -> list[Layer]:
+    conv = Conv(channels=channels, kernel=(3, 3), padding=(margin, margin, 0, 0), bias=False)
     return [conv, BatchNorm(), ReLU(), *([MaxPool(size=pool)] if pool else [])]
 
 
 LAYERS: list[Layer] = [
-    LogMel(bands=64, step_samples=512, fft_samples=512, hop_samples=250),
-    BatchNorm(),
-    *_stage(32, (2, 2)),
+    LogMel(bands=66, step_samples=512, fft_samples=512, hop_samples=250, floor=1e-7),
+    *_stage(32, (2, 2), margin=0),
     *_stage(48, (2, 2)),
     *_stage(96, (2, 2)),
     *_stage(128, (2, 1)),

@@ -197,3 +197,13 @@ def test_real_networks_learn_on_the_gpu(name):
     train, validation = (tones(one_hot(6, 6, 6), 20_000, seed) for seed in (0, 1))
     fitted = run(Recipe(epochs=15), table, train, validation, device="cuda")
     assert fitted.epochs[-1].validation_accuracy == 1
+
+
+def test_compact_gives_a_recording_30_db_quieter_the_same_answer():
+    table = network("compact", 3, frame_seconds=1)
+    train = tones(one_hot(2, 2, 2), 16_000)
+    tensors = run(Recipe(epochs=1, batch_frames=6, crops="served"), table, train, None).tensors
+    frames = torch.tensor(np.stack([train.samples(i) for i in range(6)]))
+    with torch.no_grad():
+        loud, quiet = (PlainNetwork(table, tensors).eval()(frames * gain) for gain in (1, 0.03))
+    assert (loud - quiet).abs().max() < 0.1 * loud.std(0).mean()
