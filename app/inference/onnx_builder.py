@@ -39,6 +39,11 @@ class Graph:
         values = [helper.make_empty_tensor_value_info(name) for name in outputs]
         return helper.make_graph(self._nodes, "earmark", self._inputs, values, self._constants)
 
+    def serialize(self, *outputs: str) -> bytes:
+        opsets = [helper.make_opsetid("", 18)]
+        model = helper.make_model(self.finish(*outputs), opset_imports=opsets, ir_version=9)
+        return bytes(model.SerializeToString())
+
     def _name(self, operand: Operand) -> str:
         if isinstance(operand, str):
             return operand

@@ -7,24 +7,41 @@ keep the whole network in one call that does not hold the GIL.
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.arrays import Floats
 from app.inference.onnx_builder import Graph
 from app.networks.layers import Conv, LogMel, MaxPool, Shape
 
+_END = 2**62
 _TILE_VALUES = 65_536  # outputs made and pooled at a time, so that they stay in the L2 cache
 
 
 def log_mel(graph: Graph, x: str, layer: LogMel, window: Floats, mel: Floats) -> str:
-    used = np.flatnonzero(mel.any(axis=0))
-    basis = np.fft.rfft(np.diag(window.astype(np.float64)), layer.fft_samples).T[used, None, None]
-    real, imaginary = (
-        graph("Conv", x, part, strides=[1, layer.hop_samples]) for part in (basis.real, basis.imag)
-    )
-    energy = graph("Add", graph("Mul", real, real), graph("Mul", imaginary, imaginary))
+    """One radix-2 step halves the work: the sum of the even and the odd samples' transforms is a
+    low bin, and their difference is the bin as far below the top."""
+    top = layer.fft_samples // 2
+    bins = np.arange(top // 2 + 1)
+    bins = bins[mel[:, bins].any(axis=0) | mel[:, top - bins].any(axis=0)]
+    basis = np.fft.rfft(np.diag(window.astype(np.float64)), layer.fft_samples).T[bins, None, None]
+
+    def transform(part: NDArray[np.float64], first: int) -> str:
+        taps = np.arange(first, layer.step_samples, 2)
+        end = [int(taps[-1]) + 1 - layer.step_samples or _END]
+        samples = graph("Slice", x, [first], end, [3])  # so that both halves give as many steps
+        strides = [1, layer.hop_samples]
+        return graph("Conv", samples, part[..., taps], strides=strides, dilations=[1, 2])
+
+    halves = [(transform(part, 0), transform(part, 1)) for part in (basis.real, basis.imag)]
+    energies = []
+    for butterfly in ("Add", "Sub"):
+        real, imaginary = (graph(butterfly, even, odd) for even, odd in halves)
+        energies.append(graph("Add", graph("Mul", real, real), graph("Mul", imaginary, imaginary)))
+    energy = graph("Concat", *energies, axis=1)
     if layer.power == 1:
         energy = graph("Sqrt", energy)
-    bands = graph("Conv", energy, mel[:, used, None, None], np.full(layer.bands, layer.floor))
+    weights = np.hstack([mel[:, bins], mel[:, top - bins] * (2 * bins != top)])
+    bands = graph("Conv", energy, weights[:, :, None, None], np.full(layer.bands, layer.floor))
     return graph("Reshape", graph("Log", bands), [0, 1, layer.bands, -1])
 
 

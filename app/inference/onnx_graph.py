@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import assert_never
 
 import numpy as np
-from onnx import helper
 
 from app.inference import onnx_fourier
 from app.inference.folding import Step, steps_of
@@ -28,9 +27,7 @@ def build(steps: Sequence[Step], frame: Shape, trunk: Trunk) -> bytes:
     embeddings = _chain(graph, x, steps[trunk.depth : -1], trunk.frame)
     embedding = table.output_shape([step.layer for step in steps[:-1]], frame)
     logits = _layer(graph, embeddings, steps[-1], embedding)
-    body = graph.finish(graph("Flatten", logits), graph("Flatten", embeddings))
-    model = helper.make_model(body, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
-    return bytes(model.SerializeToString())
+    return graph.serialize(graph("Flatten", logits), graph("Flatten", embeddings))
 
 
 def _cut_frames(graph: Graph, x: str, frame: Shape) -> str:

@@ -74,7 +74,7 @@ class LogMel(BaseLayer):
     kind: Literal["log_mel"] = "log_mel"
     bands: int = Field(ge=1, le=512)
     step_samples: int = Field(ge=2, le=4096)
-    fft_samples: int = Field(ge=2, le=4096)
+    fft_samples: int = Field(ge=2, le=4096, multiple_of=2)
     hop_samples: Size
     power: Literal[1, 2] = 2
     floor: float = Field(1e-6, gt=0)

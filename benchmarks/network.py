@@ -1,0 +1,63 @@
+"""How close each network runs to this CPU's limit: one core on a large matrix product."""
+
+import functools
+import timeit
+from collections.abc import Callable
+
+import numpy as np
+import onnxruntime
+
+from app.inference.cpu import CpuRunner
+from app.inference.onnx_builder import Graph
+from app.inference.scoring import Span
+from app.inference.trunk import deepest_trunk
+from app.manifest import Manifest
+from app.networks.layers import Shape, walk
+from tests.bundles import make_bundle, noise
+
+NETWORKS = ["abdoli-16000", "abdoli-gammatone", "compact", "m8"]
+
+
+def best_seconds(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=30))
+
+
+def limit_multiply_adds_per_second(size: int = 1024) -> float:
+    matrix, graph = noise(size * size).reshape(size, size), Graph()
+    product = graph("MatMul", graph.input("x", np.float32, matrix.shape), matrix)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph.serialize(product), options)
+    return size**3 / best_seconds(lambda: session.run(None, {"x": matrix}))
+
+
+def shared_multiply_adds(manifest: Manifest, span: Span) -> int:
+    network = manifest.network
+    trunk = deepest_trunk(network.layers, network.input, manifest.hop_samples())
+    once = walk(network.layers[: trunk.depth], Shape(1, 1, len(span.samples)))
+    each = walk(network.layers[trunk.depth :], trunk.frame)
+    return sum(layer.multiply_adds(at) for layer, at in once) + len(span.starts) * sum(
+        layer.multiply_adds(at) for layer, at in each
+    )
+
+
+def main() -> None:
+    limit = limit_multiply_adds_per_second()
+    print(f"Limit: {limit / 1e9:.0f} G multiply-adds a second. For each second of audio:\n")
+    print("| Network | M multiply-adds | With the trunk shared | At the limit, ms | Measured, ms |")
+    print("|---|--:|--:|--:|--:|")
+    for name in NETWORKS:
+        bundle = make_bundle(name)
+        network, seconds = bundle.manifest.network, 10
+        samples = seconds * network.sample_rate
+        starts = np.arange(0, samples - network.frame_samples + 1, bundle.manifest.hop_samples())
+        span = Span(noise(samples), starts)
+        plain = len(starts) * network.multiply_adds / seconds
+        shared = shared_multiply_adds(bundle.manifest, span) / seconds
+        measured = best_seconds(functools.partial(CpuRunner(bundle).score, [span])) / seconds
+        figures = f"{plain / 1e6:,.0f} | {shared / 1e6:,.0f} | {1000 * shared / limit:.2f}"
+        print(f"| `{name}` | {figures} | {1000 * measured:.2f} |")
+
+
+if __name__ == "__main__":
+    main()
