@@ -9,7 +9,7 @@ from app.cli import model_views
 from app.cli.output import Json, print_json, report
 from app.cli.target import ApiKey, Url, administer
 from app.errors import Conflict, InvalidInput
-from app.registry.names import PRODUCTION, Reference, check_name
+from app.registry.names import PRODUCTION, Reference, check_name, check_share
 
 if TYPE_CHECKING:
     from app.bundle import Bundle
@@ -75,6 +75,7 @@ def promote(
 ) -> None:
     """Point an alias at a version that passes the checks."""
     name, version = _exact(reference)
+    check_share(canary)
     with administer(url, key) as registry:
         change = registry.promote(
             name,

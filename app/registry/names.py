@@ -39,6 +39,11 @@ def check_name(name: str, of: str = "a model") -> None:
         )
 
 
+def check_share(share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
+        raise InvalidInput(f"A canary's share lies between 0 and 1, such as 0.1, not {share}.")
+
+
 def check_reason(reason: str) -> None:
     if len(reason) > MAX_REASON_CHARACTERS or not "".join(reason.split()).isprintable():
         raise InvalidInput(

@@ -10,11 +10,11 @@ from typing import Self
 import sqlalchemy as sa
 
 from app.bundle import Bundle
-from app.errors import Conflict, InvalidBundle, InvalidInput, PromotionRefused, Unavailable
+from app.errors import Conflict, InvalidBundle, PromotionRefused, Unavailable
 from app.registry import archive, queries
 from app.registry.database import Database
 from app.registry.keys import Keys
-from app.registry.names import PRODUCTION, check_name, check_reason
+from app.registry.names import PRODUCTION, check_name, check_reason, check_share
 from app.registry.promotion import objections, version_before
 from app.registry.records import Change, Model, Version, summarize
 from app.registry.snapshot import Snapshot
@@ -122,8 +122,7 @@ class Registry:
         `expected_version` is where the caller believes the alias points; 0 means nowhere.
         """
         check_name(alias, of="an alias")
-        if share is not None and not 0 < share < 1:
-            raise InvalidInput(f"A canary's share lies between 0 and 1, such as 0.1, not {share}.")
+        check_share(share)
         self._try_out(self.snapshot().version(name, version), check)
         with self._changing(name, actor, reason) as (now, apply):
             candidate = now.version(name, version)
@@ -237,8 +236,6 @@ class Registry:
         with self._database.read() as connection:
             if queries.last_number(connection, "starter"):
                 return
-        if not (STARTER / archive.WEIGHTS).exists():
-            return
         bundle = archive.read_folder(STARTER)
         with self._database.write() as connection:
             if not queries.last_number(connection, "starter"):

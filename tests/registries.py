@@ -1,0 +1,58 @@
+"""Registries on each kind of backend, and bundles small enough to publish by the hundred."""
+
+from functools import partial
+
+import pytest
+
+
+def tiny_bundle(labels=("cat", "dog"), seed=0, report=None, **metrics):
+    from app.inference.reference import seal
+    from app.manifest import Manifest
+    from app.networks.layers import BatchNorm, Conv, Dense, GlobalPool, ReLU
+    from app.networks.network import Network
+    from tests.bundles import trained_like
+
+    conv = Conv(channels=4, kernel=(1, 16), stride=(1, 8))
+    layers = (conv, BatchNorm(), ReLU(), GlobalPool(), Dense(width=len(labels)))
+    network = Network(architecture="tiny", sample_rate=8000, frame_samples=4000, layers=layers)
+    manifest = Manifest(network=network, labels=labels, metrics=metrics)
+    return seal(manifest, trained_like(network, seed), report)
+
+
+def as_tester(registry):
+    """The registry's changes, by one actor and with the real check."""
+    from app.inference.runners import load_runner
+
+    checked = {"actor": "tester", "check": partial(load_runner, device="cpu")}
+    for name in ("publish", "promote", "rollback"):
+        setattr(registry, name, partial(getattr(registry, name), **checked))
+    for name in ("delete", "unalias"):
+        setattr(registry, name, partial(getattr(registry, name), actor="tester"))
+    return registry
+
+
+def open_registry():
+    from app.registry.registry import Registry
+    from app.settings import Settings
+
+    return as_tester(Registry.open(Settings()))
+
+
+@pytest.fixture
+def embedded(tmp_path, monkeypatch):
+    """Points this process and its children at an empty registry on SQLite and a folder."""
+    monkeypatch.setenv("EARMARK_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def shared(embedded, postgres, s3_url, monkeypatch):
+    """The same, on PostgreSQL and S3."""
+    monkeypatch.setenv("EARMARK_DATABASE_URL", postgres.new_database())
+    monkeypatch.setenv("EARMARK_STORAGE_URL", s3_url)
+
+
+@pytest.fixture(params=["embedded", "shared"])
+def backend(request):
+    request.getfixturevalue(request.param)
+    return request.param

@@ -1,0 +1,158 @@
+"""Real PostgreSQL and S3 servers, started on loopback for the tests that need them."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import httpx
+import psutil
+import psycopg
+import pytest
+
+from benchmarks.server import eventually
+
+S3_KEYS = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret"}
+
+
+def program(name):
+    """Its path. Where it is absent the test skips, except in CI, which must run everything."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    found = shutil.which(
+        name, path=os.pathsep.join(map(str, [os.environ["PATH"], *debian, "/usr/sbin"]))
+    )
+    if found is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    return found
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for each in sockets:
+            each.bind(("127.0.0.1", 0))
+        return [each.getsockname()[1] for each in sockets]
+
+
+def succeeds(attempt, error):
+    with suppress(error):
+        return attempt()
+
+
+def kill_tree(process):
+    """As a power cut would: no process gets to tidy up."""
+    if process.poll() is not None:
+        return
+    process.send_signal(signal.SIGSTOP)  # so that it starts no more children
+    children = psutil.Process(process.pid).children(recursive=True)
+    for child in children:
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+    process.kill()
+    process.wait()
+
+
+@contextmanager
+def running(command, log, **options):
+    with log.open("ab") as output:
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options)
+    try:
+        yield process
+    finally:
+        kill_tree(process)
+
+
+class Postgres:
+    def __init__(self, folder):
+        self._folder = folder
+        self._stack = ExitStack()
+        self._user = {"cwd": folder}
+        if os.geteuid() == 0:  # which PostgreSQL refuses to run as
+            self._user["user"] = "nobody"
+            shutil.chown(folder, "nobody")
+        [self.port] = free_ports(1)
+        initdb = [program("initdb"), "-D", "data", "-U", "earmark", "-A", "trust", "-E", "UTF8"]
+        subprocess.run([*initdb, "--no-sync"], check=True, capture_output=True, **self._user)
+
+    def start(self):
+        command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", ""]
+        settings = ["-F", "--timezone=Asia/Tokyo", "--dynamic_shared_memory_type=mmap"]
+        self._process = self._stack.enter_context(
+            running([*command, *settings], self._folder / "log", **self._user)
+        )
+        eventually(lambda: succeeds(lambda: self._execute("SELECT 1"), psycopg.OperationalError))
+
+    def kill(self):
+        self._stack.close()
+        (self._folder / "data" / "postmaster.pid").unlink(missing_ok=True)
+
+    def stop(self):
+        with self._stack:
+            self._process.send_signal(signal.SIGQUIT)
+            self._process.wait()
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        self._execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, database):
+        return f"postgresql://earmark@127.0.0.1:{self.port}/{database}"
+
+    def _execute(self, statement):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            return connection.execute(statement).statusmessage
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own are closed to other users
+        server = Postgres(Path(folder))
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    """SeaweedFS, set up as in the compose file: keys from the environment, buckets on first use."""
+    weed, folder = program("weed"), tmp_path_factory.mktemp("s3")
+    parts = ("master", "volume", "filer", "s3")
+    names = [f"{part}.{kind}" for part in parts for kind in ("port", "port.grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    command = [
+        *(weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1"),
+        *("-s3", "-s3.port.iceberg=0", "-master.telemetry=false", "-volume.minFreeSpace=0"),
+        "-master.peers=none",  # or it first waits out an election
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    with running(command, folder / "log", cwd=folder, env=S3_KEYS):
+        status = partial(httpx.get, f"{endpoint}/status", trust_env=False)
+        eventually(lambda: succeeds(lambda: status().is_success, httpx.HTTPError))
+        yield endpoint
+    for port in ports.values():
+        for left in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+            left.unlink()
+
+
+@pytest.fixture
+def s3_url(s3_endpoint, monkeypatch):
+    """An empty prefix. The environment, which child processes inherit, leads to its server."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in {
+        **S3_KEYS,
+        "AWS_ENDPOINT_URL": s3_endpoint,
+        "NO_PROXY": "127.0.0.1",
+    }.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://earmark/{uuid.uuid4().hex}"
