@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from app.arrays import Floats, Indices
 from app.errors import InvalidDataset
 from trainer.datasets.cut import Cut, cut
-from trainer.datasets.dataset import Dataset, Entry
+from trainer.datasets.dataset import TIMES_HINT, Dataset, Entry
 from trainer.decoded import FULL_SCALE, Stored, decode
 from trainer.progress import Progress, quiet
 
@@ -38,7 +38,7 @@ class Clips:
     files: NDArray[Any]  # paths
 
     skipped: dict[Path, str] = field(default_factory=dict)  # with the reason
-    warnings: tuple[str, ...] = ()
+    damaged: tuple[Path, ...] = ()  # used as far as they could be read
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -115,9 +115,7 @@ def load_clips(
         parts=np.array([entry.part or "" for entry in entries]),
         files=np.array([entry.path for entry in entries], object),
         skipped=dict(sorted(skipped.items())),
-        warnings=tuple(
-            f"{path} is damaged, so only its readable part is used." for path in damaged
-        ),
+        damaged=tuple(damaged),
     )
 
 
@@ -128,7 +126,7 @@ def _cuts(entry: Entry, length: int, rate: int, frame_samples: int) -> list[Cut]
         if start_seconds * rate > length + frame_samples:
             raise InvalidDataset(
                 f"{entry.path} lasts {length / rate:.1f} s, but its annotation {label!r} starts at "
-                f"{start_seconds:g} s. Times must be seconds from the start of that file."
+                f"{start_seconds:g} s. {TIMES_HINT}"
             )
     return cut(entry.annotations, length, rate, frame_samples)
 

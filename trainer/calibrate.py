@@ -13,7 +13,7 @@ from app.manifest import Manifest
 from trainer.cache import Clips
 from trainer.evaluate import each_clip, serve
 
-TEMPERATURES = np.geomspace(1 / 8, 8, 49)
+TEMPERATURES = [2 ** (step / 8) for step in range(-24, 25)]
 
 
 class Heard(NamedTuple):
@@ -71,4 +71,4 @@ def temperature(manifest: Manifest, heard: Sequence[Heard]) -> float:
             return float(-np.sum(targets * np.log(clips / clips.sum(1, keepdims=True))))
         return float(-np.sum(targets * np.log(clips) + (1 - targets) * np.log(1 - clips)))
 
-    return round(min(TEMPERATURES.tolist(), key=loss), 3)
+    return round(min(TEMPERATURES, key=loss), 3)

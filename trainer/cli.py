@@ -72,6 +72,8 @@ def train(
         Terminal() as terminal,
     ):
         parent = distributed.from_leader(registry.resolve(base)) if base else None
+        if base and epochs and not chosen.fine_tune:
+            terminal.warn("A new head has no epochs. To train all layers, add --recipe fine-tune.")
         job = training.Job(
             dataset,
             settings.home.expanduser() / "cache",

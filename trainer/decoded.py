@@ -52,7 +52,7 @@ def decode(paths: Sequence[Path], rate: int, folder: Path, progress: Progress) -
         writing = threading.Lock()
 
         def add(path: Path) -> None:
-            with SpooledTemporaryFile(SPOOL_BYTES, dir=folder) as spool:
+            with SpooledTemporaryFile(SPOOL_BYTES, dir=str(folder)) as spool:
                 try:
                     item = _decode_file(path, rate, spool)
                 except EarmarkError as error:
@@ -67,9 +67,10 @@ def decode(paths: Sequence[Path], rate: int, folder: Path, progress: Progress) -
 
         with samples_path.open("ab") as samples, index_path.open("a") as index:
             samples.write(bytes(2 + samples.tell() % 2))  # never empty, never odd after a kill
+            progress(cached := len(paths) - len(missing), len(paths))
             with ThreadPoolExecutor(usable_cores()) as pool:
-                for done, _ in enumerate(pool.map(add, missing), 1):
-                    progress(done, len(missing))
+                for done, _ in enumerate(pool.map(add, missing), cached + 1):
+                    progress(done, len(paths))
         return Decoded(np.memmap(samples_path, np.int16, "r"), stored, failed)
 
 

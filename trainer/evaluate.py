@@ -78,7 +78,7 @@ def evaluate(
     seen = trained_on(bundle, clips)
     unseen = ~seen & answers.targets.any(1)
 
-    warnings = list(clips.warnings)
+    warnings = []
     if seen.any():
         warnings.append(
             f"This version was trained on {seen.sum():,} of these {len(clips):,} clips, so its "

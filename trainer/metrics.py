@@ -99,10 +99,10 @@ class Metrics(Results):
 def measure(answers: Answers, labels: Sequence[str], *, multi_label: bool) -> Results:
     """At least one clip must have a label."""
     targets, probabilities, served = answers
-    known = targets.any(1)
+    known = targets.sum(1) > 0
     top, right = answers.top, answers.right
-    labelled = served.any(1)
-    served_right = right if multi_label else (served & targets).any(1)
+    labelled = served.sum(1) > 0
+    served_right = right if multi_label else (served & targets).sum(1) > 0
     counted = np.ones_like(known) if multi_label else known
     chosen = served if multi_label else top
     classes = [

@@ -33,4 +33,4 @@ def _remembered(bundle: Bundle | None) -> Indices:
     halves = bundle.tensors.get(TRAINED_ON) if bundle else None
     if halves is None:
         return np.zeros(0, np.int64)
-    return halves.astype(np.int64) @ np.array([_HALF, 1])
+    return np.asarray(halves.astype(np.int64) @ [_HALF, 1])

@@ -73,10 +73,10 @@ def plan(
         return single("fold", f"fold {test_fold}", in_fold(clips, test_fold))
     if not cross_validate and len(own_test):
         return single("own split", "the dataset's test split", own_test)
-    if not cross_validate and _typical_sources(clips, everything) >= ENOUGH_SOURCES:
+    free = everything[clips.parts != "validation"]
+    if not cross_validate and typical_sources(clips.subset(free)) >= ENOUGH_SOURCES:
         if len(own_folds) > 1:
             return single("fold", f"fold {own_folds[-1]}", in_fold(clips, own_folds[-1]))
-        free = everything[clips.parts != "validation"]
         _, test = _deal(clips, free, [1 - TEST_SHARE, TEST_SHARE])
         return single("held-out sources", "held-out sources", test)
 
@@ -121,13 +121,12 @@ def leaked_sources(clips: Clips, split: Split) -> Indices:
     return np.intersect1d(seen, clips.sources[split.test])
 
 
-def sources_per_class(clips: Clips, pool: Indices) -> Indices:
-    sources = clips.sources[pool]
-    return np.array([len(np.unique(sources[column > 0])) for column in clips.targets[pool].T])
+def typical_sources(clips: Clips) -> float:
+    return float(np.median(_sources_per_class(clips)))
 
 
-def _typical_sources(clips: Clips, pool: Indices) -> float:
-    return float(np.median(sources_per_class(clips, pool)))
+def _sources_per_class(clips: Clips) -> Indices:
+    return np.array([len(np.unique(clips.sources[column > 0])) for column in clips.targets.T])
 
 
 def _without(clips: Clips, pool: Indices, taken: Indices) -> Indices:
@@ -146,7 +145,7 @@ def _with_validation(clips: Clips, split: Split, share: float) -> Split:
     pool = split.train
     validation = pool[clips.parts[pool] == "validation"]
     if not 0 < len(validation) < len(pool):
-        if not share or _typical_sources(clips, pool) < ENOUGH_TO_VALIDATE:
+        if not share or typical_sources(clips.subset(pool)) < ENOUGH_TO_VALIDATE:
             return split
         _, validation = _deal(clips, pool, [1 - share, share])
     return replace(split, train=_without(clips, pool, validation), validation=validation)
@@ -157,9 +156,9 @@ def _folds(clips: Clips, pool: Indices) -> list[Split]:
     many classes are: too few might be left to test."""
     testable = pool
     if not clips.multi_label:
-        lonely = clips.targets[pool][:, sources_per_class(clips, pool) == 1].any(1)
+        lonely = clips.targets[pool][:, _sources_per_class(clips.subset(pool)) == 1].any(1)
         testable = pool[~np.isin(clips.sources[pool], clips.sources[pool[lonely]])]
-    if sources_per_class(clips, testable).max() < 2:
+    if _sources_per_class(clips.subset(testable)).max() < 2:
         return []
     labelled = len(np.unique(clips.sources[testable[clips.targets[testable].any(1)]]))
     tests = filter(len, _deal(clips, testable, [1.0] * min(FOLDS, labelled)))

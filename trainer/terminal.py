@@ -9,8 +9,9 @@ from rich.console import Console
 
 from app.cli.output import note, print_table, printable, say
 from trainer.cache import Clips
+from trainer.datasets.files import as_text
 from trainer.metrics import Results
-from trainer.progress import Progress, Watcher
+from trainer.progress import Progress, Watcher, listing
 
 SKIPPED_SHOWN = 20
 LOG_EVERY_SECONDS = 30
@@ -41,12 +42,12 @@ class Terminal(Watcher):
 
     def step(self, name: str) -> Progress:
         self._bars.start()
-        task = self._bars.add_task(name, total=None, visible=False)
+        task = self._bars.add_task(name, total=None)
         next_line = 0.0
 
         def advance(done: int, total: int) -> None:
             nonlocal next_line
-            self._bars.update(task, completed=done, total=total, visible=True)
+            self._bars.update(task, completed=done, total=total)
             if self._bars.disable and time.monotonic() >= next_line:
                 note(f"{name}: {done:,}/{total:,}")
                 next_line = time.monotonic() + LOG_EVERY_SECONDS
@@ -54,13 +55,14 @@ class Terminal(Watcher):
         return advance
 
     def found(self, layout: str, clips: Clips) -> None:
-        self.skipped = {str(path): reason for path, reason in clips.skipped.items()}
+        self.skipped = {as_text(path): reason for path, reason in clips.skipped.items()}
         for path, reason in list(self.skipped.items())[:SKIPPED_SHOWN]:
             note(printable(f"Skipped {path}: {reason}"))
         if len(self.skipped) > SKIPPED_SHOWN:
             note(f"Skipped {len(self.skipped):,} files in all. --json lists them.")
-        for warning in clips.warnings[:SKIPPED_SHOWN]:
-            self.warn(warning)
+        if clips.damaged:
+            names = listing([str(path) for path in clips.damaged])
+            self.warn(f"Only the readable part of damaged files is used: {names}.")
         background = (~clips.targets.any(1)).sum()
         note(
             f"Found {layout}: {len(clips):,} clips of {len(clips.labels):,} "

@@ -15,6 +15,7 @@ from app.inference.reference import seal
 from app.manifest import TRAINED_ON, Manifest
 from trainer import calibrate, distributed, provenance, splits, unknown
 from trainer.cache import Clips, load_clips
+from trainer.datasets.files import as_text
 from trainer.datasets.read import read_dataset
 from trainer.evaluate import answer
 from trainer.findings import data_warnings, summarise
@@ -45,6 +46,13 @@ class Job:
     cross_validate: bool = False
     shuffled: bool = False  # a control that leaks on purpose: see `splits.shuffled`
     device: str = "cpu"
+
+    @property
+    def validation_share(self) -> float:
+        """Folds that choose nothing need none, so they train on all that they may."""
+        if self.recipe.validation_share is not None:
+            return self.recipe.validation_share
+        return 0 if self.cross_validate and not self.recipe.steered else splits.VALIDATION_SHARE
 
     def checkpoint(self, split: str) -> Path:
         """The same job finds the same file. `fit` ignores it if the audio has changed since."""
@@ -108,11 +116,16 @@ class _Run:
             self._clips,
             test_fold=job.test_fold,
             cross_validate=job.cross_validate,
-            validation_share=job.recipe.validation_share if self._method.uses_validation else 0,
+            validation_share=job.validation_share if self._method.uses_validation else 0,
         )
         self._warnings = data_warnings(self._clips, self.plan, job.base and job.base.bundle)
         for warning in self._warnings:
             watcher.warn(warning)
+        if not job.base and splits.typical_sources(clips) < splits.ENOUGH_SOURCES:
+            watcher.warn(
+                "These are few recordings to learn from scratch. Building on a version is quicker "
+                "and usually more accurate: try `--from starter`, or import YAMNet."
+            )
 
     def fit(self, split: Split) -> None:
         job, clips, method, epochs = self._job, self._clips, self._method, self._job.recipe.epochs
@@ -129,7 +142,8 @@ class _Run:
             checkpoint=job.checkpoint("final" if final else split.name),
             on_epoch=lambda record: progress(record.epoch, epochs),
         )
-        progress(len(fitted.epochs) or 1, len(fitted.epochs) or 1)
+        if len(fitted.epochs) < epochs:  # it stopped early, or was a head
+            progress(len(fitted.epochs) or 1, len(fitted.epochs) or 1)
 
     def metrics(self) -> Metrics:
         answers = [self._test(split) for split in self.plan.tested]
@@ -201,7 +215,7 @@ class _Run:
         job, clips = self._job, self._clips
         return {
             "dataset": {
-                "name": job.dataset.resolve().name,
+                "name": as_text(job.dataset.resolve().name),
                 "layout": self._dataset.layout,
                 "fingerprint": clips.fingerprint,
                 "clips": len(clips),
@@ -231,6 +245,3 @@ def _check_classes(clips: Clips) -> None:
             "nothing to tell apart. Give each class a folder, or list files in a CSV with the "
             "header `file,label`. To detect one sound, add a `background` folder of others."
         )
-    for label in clips.labels:
-        if len(label) > 200:
-            raise InvalidDataset(f"The label {label[:60]!r}… is over 200 characters. Shorten it.")

@@ -17,6 +17,7 @@ def annotations(root):
     ("name", "text"),
     [
         ("dawn.txt", "1.5\t2\towl\n\\\t100\t900\n1234.5\t1234.5\twren\n"),
+        ("mine.csv", "file,start,duration,label\ndawn,1.5,0.5,owl\ndawn,1234.5,0,wren"),
         ("dawn.wav.txt", "Labels\n1,5\t2\towl\r\n1.234,5\t1234,5\twren"),
         ("labels/DAWN_labels.txt", "0:01.5;2 s;owl\n20:34.5;1,234.5;wren\n3;4;background"),
         (

@@ -25,7 +25,7 @@ def load(root, rate=8000, **options):
         progress=lambda *s: steps.append(s),
         **options,
     )
-    return clips, len(steps)
+    return clips, len(steps) - 1
 
 
 def assert_holds_its_files(clips):
@@ -75,7 +75,7 @@ def test_unusable_files_are_listed_and_skipped(root):
     clips, _ = load(root)
     assert (len(clips), clips.labels) == (7, ("high", "low", "middle"))
     assert [path.name for path in clips.skipped] == ["silent.wav", "gone.wav", "notes.wav"]
-    assert "cut.wav is damaged" in clips.warnings[0]
+    assert clips.damaged == (cut_off,)
 
 
 def test_a_table_whose_files_are_all_missing(root):

@@ -1,3 +1,4 @@
+import sys
 from collections import Counter
 
 import pytest
@@ -43,6 +44,12 @@ def test_class_folders(tmp_path, expected):
     assert read(touch(tmp_path, *expected, *clutter), "part") == expected
 
 
+def test_unlabelled_files_beside_splits_do_not_make_classes_of_them(tmp_path):
+    touch(tmp_path, "train/dog/a.wav", "test/b.wav", "unsorted/may/c.wav")
+    assert read(tmp_path, "part") == {"train/dog/a.wav": ("dog", "train")}
+    assert len(read_dataset(tmp_path).skipped) == 2
+
+
 def test_folders_give_folds_and_esc_names_give_sources(tmp_path):
     touch(tmp_path, "esc/001 - Dog bark/2-77-A.ogg", "esc/002 - Rain/5-8-B.ogg")
     touch(tmp_path, "own/fold1/dog/a.wav", "own/fold2/dog/b.wav")
@@ -59,6 +66,12 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "set/cat/loop").symlink_to(tmp_path / "set")
     assert read(tmp_path / "set") == {"cat/b.wav": ("cat",), "dog/a.wav": ("dog",)}
     assert [path.name for path in read_dataset(tmp_path / "set").skipped] == ["loose.wav"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_names_that_are_not_unicode_stay_apart(tmp_path):
+    touch(tmp_path, "caf\udce8/a.wav", "caf\udce9/a.wav")
+    assert [*read(tmp_path).values()] == [(r"caf\udce8",), (r"caf\udce9",)]
 
 
 def test_notes_beside_class_folders_are_not_taken_for_annotations(tmp_path):
@@ -124,6 +137,7 @@ def test_a_table_for_each_part(tmp_path):
         ({"a.csv": "file,label,fold\nx/a.wav,dog,first"}, "line 2: the fold 'first'"),
         ({"a.csv": "file,label,split\nx/a.wav,dog,later"}, "line 2: the split 'later'"),
         ({"a.csv": "file,label\n\na.wav,dog"}, "line 3: 'a.wav' may be"),
+        ({"a.csv": "file,label\nx/a.wav," + "o" * 201}, "1 to 200 characters"),
         ({"a.csv": "file,label\n,dog"}, "line 2: it names no file"),
         ({"a.csv": 'file,label\nx/a.wav,"dog\ny/a.wav,cat\n'}, "line 2: .* quote"),
         ({"a.csv": "file,label\nx/a.wav,dog", "b.csv": "file,label\nx/a.wav,cat"}, "Both"),

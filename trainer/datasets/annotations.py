@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from app.errors import InvalidDataset
-from trainer.datasets.dataset import PARTS, Annotation, Dataset, Entry, is_background
+from trainer.datasets.dataset import PARTS, TIMES_HINT, Annotation, Dataset, Entry, is_background
 from trainer.datasets.files import Files
 from trainer.datasets.listing import describe, find_file
 from trainer.datasets.table import Table, is_empty, read_table
@@ -21,11 +21,14 @@ THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([ ,.'])\d{3})+(?!\1)[.,]\d+")
 
 
 def read_annotations(path: Path) -> Table | None:
+    def is_header(columns: set[str]) -> bool:
+        return "start" in columns and bool(columns & {"end", "duration"})
+
     def unheaded(cells: list[str]) -> list[str] | None:
         timed = len(cells) > 1 and all(TIME.fullmatch(cell) for cell in cells[:2])
         return ["start", "end", "label"] if timed else None
 
-    table = read_table(path, lambda columns: {"start", "end"} <= columns, unheaded)
+    table = read_table(path, is_header, unheaded)
     # UrbanSound8K's times say where in its source a clip was cut from.
     return None if table and table.headings.get("file") == "slicefilename" else table
 
@@ -86,7 +89,11 @@ def _annotations(table: Table) -> dict[int, Annotation]:
     for line, row in table.rows.items():
         if row["start"].startswith("\\"):  # Audacity's line of frequencies
             continue
-        start, end = _seconds(table, line, "start"), _seconds(table, line, "end")
+        start = _seconds(table, line, "start")
+        if "end" in table.headings:
+            end = _seconds(table, line, "end")
+        else:
+            end = start + _seconds(table, line, "duration")
         if end < start:
             raise table.error(line, f"it ends at {end:g} s, before it starts at {start:g} s.")
         if not row["label"]:
@@ -110,7 +117,7 @@ def _seconds(table: Table, line: int, column: str) -> float:
     ):
         raise table.error(line, f"the comma in {cell!r} is ambiguous among points. Leave it out.")
     if not (match := TIME.fullmatch(text)):
-        raise table.error(line, f"the {column} {cell!r} is not a time. Write seconds, as in 75.5.")
+        raise table.error(line, f"the {column} {cell!r} is not a time. {TIMES_HINT}")
     minutes = 0
     for part in match[1].split(":")[:-1]:
         minutes = 60 * minutes + int(part)

@@ -23,6 +23,11 @@ def fold_case(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
 
+def as_text(name: object) -> str:
+    """A file's name may hold bytes that are not UTF-8, which JSON cannot."""
+    return str(name).encode(errors="backslashreplace").decode()
+
+
 def shared_length(rows: Iterable[Sequence[str]]) -> int:
     """How many leading items all the rows have in common."""
     return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*rows, strict=False))))

@@ -23,7 +23,11 @@ def read_folders(files: Files) -> Dataset:
     entries = []
     for path, place in places.items():
         folders = list(place)
-        split = folders.pop(level) if level is not None and len(folders) > 1 else ""
+        named = level is not None and len(place) > level and _is_split(place[level])
+        split = folders.pop(level or 0) if named else ""
+        if not folders or (level is not None and not named and not is_background(place[0])):
+            skipped[path] = "It is in no class's folder within train, validation or test."
+            continue
         label, source = folders[0], None
         fold = int(match[1]) if (match := FOLD.fullmatch(split)) else None
         if named_as_esc and (match := ESC_FILE.fullmatch(path.stem)):
@@ -40,14 +44,15 @@ def _unwrap(places: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]]:
     return {path: place[shared:] for path, place in places.items()}
 
 
+def _is_split(folder: str) -> bool:
+    return folder.casefold() in PARTS or bool(FOLD.fullmatch(folder))
+
+
 def _split_level(places: set[tuple[str, ...]]) -> int | None:
-    """Whether the split is named above the class or below it. A class may be called `train` too."""
-    for level in (0, 1):
-        if all(
-            is_background(place[0])
-            if len(place) == 1
-            else place[level].casefold() in PARTS or FOLD.fullmatch(place[level])
-            for place in places
-        ):
-            return level
-    return None
+    """Whether splits are named above the classes or below. A class may be called `train` too."""
+    places = {place for place in places if not is_background(place[0])}
+    tops = {place[0] for place in places}
+    splits = set(filter(_is_split, tops))
+    if (len(splits) > 1 or splits == tops) and any(at[1:] and at[0] in splits for at in places):
+        return 0
+    return 1 if places and all(at[1:] and _is_split(at[1]) for at in places) else None

@@ -8,12 +8,14 @@ from pathlib import Path
 from app.errors import InvalidDataset
 from trainer.datasets.annotations import annotated, read_annotations
 from trainer.datasets.dataset import Dataset, Entry, is_background, label_key
-from trainer.datasets.files import Files
+from trainer.datasets.files import Files, as_text
 from trainer.datasets.folders import read_folders
 from trainer.datasets.listing import listed, part_of, read_listing
 from trainer.datasets.table import Table
 
 WELL_KNOWN = {"metadata.csv", "meta.csv", "esc50.csv", "urbansound8k.csv"}
+MAX_CLASSES = 10_000
+MAX_LABEL_CHARACTERS = 200
 
 
 def read_dataset(path: Path) -> Dataset:
@@ -39,7 +41,7 @@ def read_dataset(path: Path) -> Dataset:
             "or add a metadata.csv with the columns `file,label`, or add Raven or Audacity "
             "annotations named after each recording."
         )
-    return replace(dataset, entries=_tidy_labels(dataset.entries))
+    return replace(dataset, layout=as_text(dataset.layout), entries=_tidy_labels(dataset.entries))
 
 
 def _from_tables(paths: list[Path], files: Files) -> Dataset | None:
@@ -67,10 +69,19 @@ def _tidy_labels(entries: list[Entry]) -> list[Entry]:
     """Each label takes its commonest spelling. Background is no label."""
     counts = Counter(label for entry in entries for label in entry.labels)
     counts.update(note.label for entry in entries for note in entry.annotations or ())
+    if len(counts) > MAX_CLASSES:
+        raise InvalidDataset(
+            f"The dataset has {len(counts):,} labels, and the limit is {MAX_CLASSES:,}. "
+            "Check that the label column holds classes, not names or descriptions."
+        )
     spellings: dict[str, str] = {}
     tidy = {}
     for label, _ in counts.most_common():
-        plain = unicodedata.normalize("NFC", " ".join(label.replace("\0", "").split()))
+        plain = unicodedata.normalize("NFC", " ".join(as_text(label).replace("\0", "").split()))
+        if not 0 < len(plain) <= MAX_LABEL_CHARACTERS:
+            raise InvalidDataset(
+                f"Rename the label {label[:60]!r}: it needs 1 to {MAX_LABEL_CHARACTERS} characters."
+            )
         if not is_background(plain):
             tidy[label] = spellings.setdefault(label_key(plain), plain)
     return [

@@ -24,6 +24,7 @@ COLUMNS = {
     "part": "split subset set partition",
     "start": "begintimes begintime starts starttimes starttime startseconds start begin onset",
     "end": "endtimes endtime ends endseconds end stop offset",
+    "duration": "deltatimes durations duration",
     "offset": "fileoffsets",
 }
 SEPARATORS = "\t,;|"
