@@ -70,7 +70,8 @@ class Options(Frozen):
     def _check_start_time(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
+        text = re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", value)  # a URL's + is a space
         # A bare number would pass as seconds since 1970, though 20260501 means something else.
-        if not re.match(r"(19|2\d)\d\d-", value):
+        if not re.fullmatch(r"(19|2\d)\d\d-.*([Zz]|[+-]\d\d:?\d\d)", text):
             raise ValueError("give a date, time and zone, such as 2026-05-01T05:30:00+02:00")
-        return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", value)  # a URL's + is a space
+        return text

@@ -36,32 +36,28 @@ class Command:
 
     def run(self, settings: Settings) -> bool:
         """Whether every recording was classified."""
+        screen, task, tally = Screen(), self._task(), ""
         with ExitStack() as stack:
             sources, failures = find(self.paths, stack)
             self._check(len(sources))
-            screen, tally = Screen(), ""
-            if sources:
-                task = self._task()
-                engine, model = stack.enter_context(self._engine(settings, task, sources))
-                printer = None if self.output else Printer(screen, task, self._export(task, screen))
-                if printer and len(sources) == 1 and isinstance(engine, StreamingEngine):
-                    failures += _print_one(engine, sources[0], screen, printer)
+            if not sources:
+                screen.list_failures(failures)
+                return False
+            engine, model = stack.enter_context(self._engine(settings, task, sources))
+            printer = None if self.output else Printer(screen, task, self._export(task, screen))
+            if printer and len(sources) == 1 and isinstance(engine, StreamingEngine):
+                failures += _print_one(engine, sources[0], screen, printer)
+            else:
+                recipe = f"{version('earmark')} {model} {model.digest} {task}"
+                if self.output:
+                    place = in_folder(self.output, recipe, self.paths, task.format)
                 else:
-                    recipe = f"{version('earmark')} {model} {model.digest} {task}"
-                    results = stack.enter_context(
-                        in_folder(self.output, recipe, self.paths, task.format)
-                        if self.output
-                        else in_cache(
-                            settings.home.expanduser() / "unfinished",
-                            recipe,
-                            self.paths,
-                            complete=lambda: not run.failures,
-                        )
-                    )
-                    run = Run(engine, results, screen, printer)
-                    run.classify(sources)
-                    failures += run.failures
-                    tally = self._tally(len(sources) - len(run.failures), run.resumed, failures)
+                    cache = settings.home.expanduser() / "unfinished"
+                    place = in_cache(cache, recipe, self.paths, complete=lambda: not failures)
+                run = Run(engine, stack.enter_context(place), screen, printer)
+                run.classify(sources)
+                failures += run.failures
+                tally = self._tally(len(sources) - len(run.failures), run.resumed, failures)
         screen.list_failures(failures)
         if tally:
             note(tally)
