@@ -204,6 +204,7 @@ LOSSLESS = {
     "flac of large blocks": lambda x: encoded(x, "flac", "flac", frame_size="65535"),
     "live flac": lambda x: encoded(x, "flac", "flac", live=True),
     "flac between tags": lambda x: id3(bytes(999)) + written(x, "FLAC") + b"TAG".ljust(128),
+    "wav behind a tag": lambda x: id3(bytes(999)) + written(x),
     "flac in ogg": lambda x: encoded(x, "ogg", "flac"),
     "alac": lambda x: encoded(x, "ipod", "alac"),
     "wavpack": lambda x: encoded(x, "wv", "wavpack"),

@@ -139,6 +139,12 @@ def test_files_joined_end_to_end(make, second_rate):
     assert sounds.delay(samples, SOUND, 2.0) == pytest.approx(0, abs=0.1)
 
 
+@pytest.mark.parametrize("kind", ["flac", "bare aac", "bare mp3"])
+def test_a_large_cover_in_front_does_not_hide_the_format(kind):
+    data = sounds.KINDS[kind](SOUND)
+    assert_whole_and_equal(id3(np.random.default_rng(0).bytes(3 << 20)) + data, read(data)[0])
+
+
 def test_a_chained_ogg_may_change_its_codec_and_channels():
     stereo = written(np.stack([SOUND, SOUND], axis=1), "OGG", "VORBIS")
     _, info = read(sounds.LOSSY["opus"](SOUND) + stereo)

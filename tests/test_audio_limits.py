@@ -68,6 +68,11 @@ def test_bare_frames_past_the_limit_are_refused_early(kind):
     )
 
 
+def test_a_chain_of_short_files_past_the_limit_is_refused_unread():
+    data = KINDS["opus"](SOUND) * 30
+    assert seconds_read_before_refusal(data, AudioLimits(max_seconds=80)) == 0
+
+
 def test_a_jump_in_time_past_the_limit_is_refused_unread():
     data = sounds.remuxed(KINDS["webm"](SOUND), "webm", retime=lambda s: s + 10**6 * (s > 1))
     assert seconds_read_before_refusal(data) == 0

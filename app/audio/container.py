@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from functools import cache
 from typing import Any, TypeAlias, cast
 
@@ -59,7 +60,8 @@ class Container:
     def __init__(
         self, file: Excerpt, *, ignore_length: bool = False, for_seeking: bool = False
     ) -> None:
-        self.next_start: int | None = None  # of another file, joined on
+        self.whole = file  # with any other files that are joined on
+        self.next_start: int | None = None  # of the first of those
         self.cut_off = layout.declares_more_bytes(file)
         options = {
             "format_whitelist": FORMATS,
@@ -77,7 +79,7 @@ class Container:
             options["advanced_editlist"] = "0"  # which would copy the index
         self.file, self._view = file, file.part(0)
         if file.read_at(4, 4) not in layout.MP4_FIRST_BOXES:  # its index may be that large
-            self._view.allowance = layout.tag_bytes(file, 0) + 2 * MAX_BYTES_TO_PACKET
+            self._view.allowance = 2 * MAX_BYTES_TO_PACKET
         try:
             self._input = av.open(
                 cast(Any, self._view), "r", container_options=options, metadata_errors="replace"
@@ -95,13 +97,16 @@ class Container:
         self._input.close()
 
     def _main_track(self) -> AudioStream:
-        best = self._input.streams.best("audio")
+        best: object = self._input.streams.best("audio")
         if not isinstance(best, AudioStream):
             if self._input.streams.video and not self._input.streams.audio:
                 raise InvalidAudio(f"The file is a video without an audio track. {SEND_AUDIO}")
             raise unreadable(self.file)
-        if not best.codec_context:
+        # Beside spatial audio that FFmpeg cannot decode, a phone stores a track that it can.
+        usable = [track for track in (best, *self._input.streams.audio) if track.codec_context]
+        if not usable:
             raise InvalidAudio(f"The audio is in an unsupported codec. {SEND_AUDIO}")
+        best = usable[0]
         for stream in self._input.streams:
             if stream is not best:
                 stream.discard = Discard.all
@@ -150,12 +155,13 @@ class Container:
         """The track's length by its header, where that is more than a guess."""
         if self.format == "mp3" and (rate := self.stream.codec_context.sample_rate):
             samples = layout.mp3_samples(self.file)
-            return samples and samples / rate
+            return samples and samples / int(rate)
         if self.format in TRACK_DURATION_FORMATS and self.stream.duration:
             return self.stream.duration * self.tick_seconds
         if self.format in FILE_DURATION_FORMATS and len(self._input.streams) == 1:
             # The duration of a piece cut from a longer stream may count from that one's start.
-            return self._input.duration and self._input.duration / av.time_base - self.first_seconds
+            ticks: int | None = self._input.duration
+            return ticks and ticks / int(av.time_base) - self.first_seconds
         return None
 
     @property
@@ -174,3 +180,17 @@ class Container:
         return any(
             (packet.pts or 0) + (packet.duration or 0) > tick + 1 for packet in self.packets()
         )
+
+
+def runs_past(file: Excerpt, seconds: float) -> bool:
+    """Whether the file, with any chained to it, is longer than this. It decodes nothing."""
+    with suppress(InvalidAudio):
+        while True:
+            with closing(Container(file, for_seeking=True)) as scout:
+                declared = scout.declared_seconds or 0
+                if scout.reaches(seconds):
+                    return True
+                if scout.next_start is None:
+                    break
+                file, seconds = file.part(scout.next_start), seconds - declared
+    return False

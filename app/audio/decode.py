@@ -22,7 +22,7 @@ from app.errors import InvalidAudio
 
 
 class Recording:
-    """Iterates once over `(samples, sample_rate)`: finite mono blocks that are the caller's to keep.
+    """Iterates once over `(samples, sample_rate)`: finite mono blocks, the caller's to keep.
 
     Opening raises InvalidAudio or LimitExceeded, and iterating may raise the latter. The file must
     be seekable, and is left open.
@@ -73,11 +73,10 @@ class Recording:
 
     def _joined_files(self, file: Excerpt) -> Generator[Block]:
         """People join WAV, mp3 and Ogg files end to end, and each part has its own header."""
+        file = layout.after_tags(file, 0)
         next_start = yield from self._one_file(file)
         while next_start:
-            while tag := layout.tag_bytes(file, next_start):
-                next_start += tag
-            file = file.part(next_start)
+            file = layout.after_tags(file, next_start)
             try:
                 next_start = yield from self._one_file(file)
             except InvalidAudio:

@@ -10,10 +10,9 @@ FAR_QUIETER = 0.1  # as a share of power: 10 dB
 
 def downmix(channels: Floats) -> Floats:
     """The mean of the channels in use, or the loudest one wherever the mean loses the sound."""
-    mono: Floats = channels[0]
     if len(channels) == 1:
-        return mono
-    mono = mono + channels[1]
+        return channels.ravel()
+    mono: Floats = channels[0] + channels[1]
     for channel in channels[2:]:
         mono += channel
     for start in range(0, len(mono), STRETCH_SAMPLES):

@@ -19,21 +19,24 @@ class Gatherer:
         self._limits, self._lossy = limits, lossy
         self._format: tuple[str, int, int] | None = None
         self._count = self._capacity = 0
+        self._planes: list[memoryview] = []
         self.sample_rate = 0
         self.ready: list[Block] = []
 
     def add(self, frame: AudioFrame) -> None:
-        self.expect(frame.format.name, frame.layout.nb_channels, frame.sample_rate)
+        if (frame.format.name, frame.layout.nb_channels, frame.sample_rate) != self._format:
+            self.expect(frame)
         self._copy(frame.planes, frame.samples)
 
-    def expect(self, sample_format: str, channels: int, sample_rate: int) -> None:
-        if (sample_format, channels, sample_rate) != self._format:
-            self._limits.check_format(sample_rate, channels)
-            self.flush()
-            self._format, self.sample_rate = (sample_format, channels, sample_rate), sample_rate
-            self._dtype = np.dtype(SAMPLE_TYPES[sample_format.removesuffix("p")])
-            self._channels, self._planar = channels, sample_format.endswith("p")
-            self._stride = self._dtype.itemsize * (1 if self._planar else channels)
+    def expect(self, frame: AudioFrame) -> None:
+        """Starts a block in this frame's format."""
+        name, channels, rate = frame.format.name, frame.layout.nb_channels, frame.sample_rate
+        self._limits.check_format(rate, channels)
+        self.flush()
+        self._format, self.sample_rate = (name, channels, rate), rate
+        self._dtype = np.dtype(SAMPLE_TYPES[name.removesuffix("p")])
+        self._channels, self._planar = channels, frame.format.is_planar
+        self._stride = self._dtype.itemsize * (1 if self._planar else channels)
 
     def add_silence(self, count: int) -> None:
         zeros = (b"\x80" if self._dtype.kind == "u" else b"\0") * (count * self._stride)
@@ -46,19 +49,18 @@ class Gatherer:
         if self._count:
             stored = self._buffer[:, : self._count]
             self.ready.append(to_block(stored, self.sample_rate, lossy=self._lossy))
-        self._count = self._capacity = 0
+        self._count, self._capacity, self._planes = 0, 0, []
 
     def _copy(self, planes: Sequence[Any], count: int) -> None:
-        stride, done = self._stride, 0
-        while done < count:
-            if self._count == self._capacity:
-                self._renew()
-            step = min(count - done, self._capacity - self._count)
-            at, start, size = self._count * stride, done * stride, step * stride
-            for target, plane in zip(self._planes, planes, strict=True):
-                target[at : at + size] = memoryview(plane)[start : start + size]
-            self._count += step
-            done += step
+        stride = self._stride
+        while count > (room := self._capacity - self._count):
+            self._copy(planes, room)
+            planes, count = [memoryview(plane)[room * stride :] for plane in planes], count - room
+            self._renew()
+        at, size = self._count * stride, count * stride
+        for index, target in enumerate(self._planes):
+            target[at : at + size] = memoryview(planes[index])[:size]
+        self._count += count
 
     def _renew(self) -> None:
         self.flush()

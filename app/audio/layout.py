@@ -32,7 +32,7 @@ def tag_bytes(file: Excerpt, position: int) -> int:
 
 def mp3_samples(file: Excerpt) -> int | None:
     """The length in an mp3's Xing or VBRI header. Without one, FFmpeg's duration is a guess."""
-    frame = file.read_at(tag_bytes(file, 0), 64).ljust(64, b"\0")
+    frame = file.read_at(0, 64).ljust(64, b"\0")
     samples_per_frame = 1152 if frame[1] & 8 else 576
     for name, offset in ((b"Xing", 8), (b"Info", 8), (b"VBRI", 14)):
         if (at := frame.find(name)) > 0 and (name == b"VBRI" or frame[at + 7 : at + 8] > b"\0"):
@@ -40,8 +40,15 @@ def mp3_samples(file: Excerpt) -> int | None:
     return None
 
 
+def after_tags(file: Excerpt, position: int) -> Excerpt:
+    """The file from `position` on, without the tags in front, which can hide its format."""
+    while 0 < (size := tag_bytes(file, position)) < file.size - position:
+        position += size
+    return file.part(position)
+
+
 def is_bare_aac(file: Excerpt) -> bool:
-    return int.from_bytes(file.read_at(tag_bytes(file, 0), 2)) & 0xFFF6 == 0xFFF0
+    return int.from_bytes(file.read_at(0, 2)) & 0xFFF6 == 0xFFF0
 
 
 def ends_in_tag(file: Excerpt) -> bool:

@@ -65,7 +65,7 @@ class ByTimestamps(Timeline):
                     self._origin = 0
             start = pts * self._tick - self._origin
             # A clock that drifts makes no jump, and a return from a stray time leaves no lag.
-            jump = min(start - self._expected, start - self.seconds)
+            jump = start - max(self._expected, self.seconds)
             if jump > self._jitter or (self._lost_seconds is not None and jump > 0):
                 gap = jump if self._is_believable(jump, packet) else gap or self._tick
             self._expected = start + seconds

@@ -1,13 +1,13 @@
 """Decodes a container's audio track with FFmpeg. What is lost becomes silence of its length."""
 
+import math
 from collections.abc import Iterator
-from contextlib import closing
 
 import av
 
 from app.audio import layout
 from app.audio.blocks import STRETCH_SAMPLES, Block
-from app.audio.container import UNTIMED_FORMATS, Container, Packet
+from app.audio.container import UNTIMED_FORMATS, Container, Packet, runs_past
 from app.audio.damage import Damage
 from app.audio.gather import Gatherer
 from app.audio.limits import AudioLimits
@@ -34,8 +34,9 @@ class Track:
 
     def blocks(self) -> Iterator[Block]:
         """Also refuses early a file that its header, or its pace so far, shows to be too long."""
-        timeline, size = self._timeline, self._container.file.size
-        self._check_length(self._container.declared_seconds or 0)
+        timeline, size = self._timeline, self._container.whole.size
+        chained = size / self._container.file.size if not self._start_seconds else 1
+        self._check_length((self._container.declared_seconds or 0) * chained)
         seconds, byte = 0.0, 0
         for count, block in enumerate(self._decode(), 1):
             if count % BLOCKS_PER_FORECAST == 0:
@@ -48,15 +49,19 @@ class Track:
         allowed = self._limits.max_seconds - self._start_seconds
         if forecast_seconds > allowed and not self._measured:
             self._measured = True
-            with closing(Container(self._container.file, for_seeking=True)) as scout:
-                if scout.reaches(allowed + 1):
-                    self._limits.check_duration(float("inf"))
+            if runs_past(self._container.whole, allowed + 1):
+                self._limits.check_duration(math.inf)
 
     def _decode(self) -> Iterator[Block]:
         gatherer, timeline = self._gatherer, self._timeline
         for packet in self._container.packets():
-            if self._untimed and self._meets_tag(packet):
-                break
+            if self._untimed and not (
+                starts_with_frame(packet) and packet.pos == timeline.end_byte
+            ):
+                if self._meets_tag():
+                    break
+                if not starts_with_frame(packet):
+                    continue
             if not (frames := self._frames(packet)):
                 continue
             if not gatherer.sample_rate:
@@ -79,8 +84,6 @@ class Track:
             yield from gatherer.ready
 
     def _frames(self, packet: Packet) -> list[av.AudioFrame]:
-        if self._untimed and not starts_with_frame(packet):
-            return []
         try:
             frames = self._decoder.decode(packet)
         except av.FFmpegError:
@@ -92,17 +95,14 @@ class Track:
         return frames
 
     def _begin(self, first: av.AudioFrame) -> Iterator[Block]:
-        self._gatherer.expect(first.format.name, first.layout.nb_channels, first.sample_rate)
+        self._gatherer.expect(first)
         if 0.03 < (lead := self._container.lead_seconds) < 3600:
             self._start_seconds += lead
             yield from self._silence(lead)
 
-    def _meets_tag(self, packet: Packet) -> bool:
+    def _meets_tag(self) -> bool:
         """A tag after frames ends this file. Its bytes must not be taken for audio, or for loss."""
-        end = self._timeline.end_byte
-        if not end or (packet.pos == end and starts_with_frame(packet)):
-            return False
-        if layout.tag_bytes(self._container.file, end):
+        if (end := self._timeline.end_byte) and layout.tag_bytes(self._container.file, end):
             self._container.next_start = end
         return self._container.next_start is not None
 

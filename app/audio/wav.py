@@ -78,7 +78,12 @@ class Wav:
         stored: NDArray[Any] = np.ndarray(
             (self.channels, count), dtype, data, strides=(self.sample_bytes, stride)
         )
-        return to_block(stored & -256 if self.sample_bytes == 3 else stored, self.sample_rate)
+        if self.sample_bytes != 3:
+            return to_block(stored, self.sample_rate)
+        floats = np.empty(stored.shape, np.float32)
+        np.bitwise_and(stored, -256, out=floats, casting="unsafe")
+        floats *= 2.0**-31
+        return Block(floats, self.sample_rate, stored_as_floats=False)
 
 
 def read_header(file: Excerpt) -> Wav | None:
