@@ -144,6 +144,10 @@ def test_an_event_plays_to_its_end_from_the_list_or_its_lane(page, server):
     page.mouse.click(timeline["x"] + across, lane["y"] + lane["height"] / 2)
     expect_stop_at(page, last["end"])
 
+    for key in ("Home", "n"):
+        page.get_by_role("slider").press(key)
+    expect_stop_at(page, first["end"])
+
 
 def test_a_dropped_file_is_classified_again_when_the_model_changes(page):
     dropped = page.evaluate_handle(

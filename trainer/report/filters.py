@@ -38,7 +38,7 @@ def _gains(kernels: Floats) -> Floats:
 def _strongest_kernels(weight: Floats) -> Floats:
     """A filter has a kernel in time for each input channel and band: (filters, taps)."""
     kernels = weight.reshape(len(weight), -1, weight.shape[-1])
-    return kernels[np.arange(len(kernels)), np.square(kernels).sum(2).argmax(1)]
+    return np.asarray(kernels[np.arange(len(kernels)), np.square(kernels).sum(2).argmax(1)])
 
 
 def banks(network: Network, tensors: Tensors) -> list[Bank]:

@@ -12,10 +12,12 @@ export class Deck extends EventTarget {
   audio = new Audio();
   duration = 0;
   live = false;
+  /** The event that was last played, until the playhead is moved. */
+  event = null;
   #position = 0;
-  #stopAt = Infinity;
   #zoomed = null;
-  #colours = new Map();
+  #lanes = new Map();
+  #hues = new Map();
   #due = false;
 
   /** `signal` ends playback and frees the file. */
@@ -64,11 +66,20 @@ export class Deck extends EventTarget {
     return this.#zoomed ?? { start: 0, span: this.duration || 1 };
   }
 
+  /** Only a class with a lane has a colour, so that two on screen seldom share one. */
   colour(label) {
-    if (!this.#colours.has(label)) {
-      this.#colours.set(label, `oklch(0.68 0.125 ${HUES[this.#colours.size % HUES.length]})`);
+    return this.#hues.has(label) ? `oklch(0.68 0.125 ${this.#hues.get(label)})` : "";
+  }
+
+  setLanes(timeline, labels) {
+    const shown = new Set([...this.#lanes.set(timeline, labels).values()].flat());
+    this.#hues = new Map([...this.#hues].filter(([label]) => shown.has(label)));
+    for (const label of labels.filter((label) => !this.#hues.has(label))) {
+      const taken = [...this.#hues.values()];
+      const free = HUES.find((hue) => !taken.includes(hue));
+      this.#hues.set(label, free ?? HUES[taken.length % HUES.length]);
     }
-    return this.#colours.get(label);
+    this.dispatchEvent(new Event("colourchange"));
   }
 
   changed() {
@@ -85,8 +96,9 @@ export class Deck extends EventTarget {
   #advance() {
     if (!this.playing) return;
     const wasVisible = this.#isVisible(this.#position);
-    this.#position = Math.min(this.audio.currentTime, this.#stopAt);
-    if (this.#position === this.#stopAt) this.audio.pause();
+    const stop = this.event?.end ?? Infinity;
+    this.#position = Math.min(this.audio.currentTime, stop);
+    if (this.#position === stop) this.audio.pause();
     else if (wasVisible) this.#reveal(this.#position);
   }
 
@@ -100,15 +112,14 @@ export class Deck extends EventTarget {
 
   seek(seconds) {
     this.#position = clamp(seconds, 0, this.duration);
-    this.#stopAt = Infinity;
+    this.event = null;
     if (this.playable) this.audio.currentTime = this.#position;
     this.#reveal(this.#position);
     this.changed();
   }
 
-  play(start, end = Infinity) {
+  play(start) {
     this.seek(start);
-    this.#stopAt = end;
     // A format that cannot be played shows in `audio.error`, and an interrupted start is no fault.
     if (this.playable) this.audio.play().catch(() => this.changed());
   }
@@ -133,9 +144,11 @@ export class Deck extends EventTarget {
   }
 
   /** Plays an event, after zooming in if it would be too thin to see. */
-  playEvent({ start, end }) {
+  playEvent(event) {
+    const { start, end } = event;
     const span = Math.max(4 * (end - start), 30);
     if (this.view.span > 10 * span) this.show((start + end - span) / 2, span);
-    this.play(start, end);
+    this.play(start);
+    this.event = event;
   }
 }

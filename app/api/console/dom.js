@@ -3,7 +3,7 @@
 
 export const byId = (id) => document.getElementById(id);
 
-/** `element("p.muted.small", {title: "…"}, "text", node)`. Children that are falsy are left out. */
+/** `element("p.muted.small", {title: "…"}, "text", node)`. Falsy children are left out. */
 export function element(selector, properties = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = Object.assign(document.createElement(tag), properties);

@@ -25,7 +25,7 @@ export function show({ models, default: fallback }, name = fallback.split(/[@:]/
   const model = models.find((model) => model.name === name) ?? models[0];
   if (!model) throw new Error("The registry has no models. Add one with `earmark train`.");
   const link = ({ name }) =>
-    element("a", { href: `#models/${name}`, ariaCurrent: name === model.name ? "true" : null }, name);
+    element("a", { href: `#models/${name}`, ariaCurrent: name === model.name || null }, name);
   byId("model-names").replaceChildren(...models.map(link));
   byId("model-name").textContent = model.name;
   byId("rollback").onclick = () => rollBack(model);

@@ -47,7 +47,7 @@ export function plot(canvas, analysis, lanes, deck) {
       // The power lifts quiet sounds into view beside loud ones.
       const size = Math.max((level / (analysis.loudest || 1)) ** 0.7 * (WAVE_HEIGHT - 12), 1);
       const label = analysis.nearestFrame(seconds)?.label;
-      if (label) paint(deck.colour(label), 1);
+      if (lanes.includes(label)) paint(deck.colour(label), 1);
       else paint(ink, 0.45);
       pen.fillRect(left, (WAVE_HEIGHT - size) / 2, BAR_PITCH - 1, size);
     }

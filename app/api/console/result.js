@@ -2,7 +2,7 @@ import { Analysis, ranked } from "./analysis.js";
 import { classify, upload } from "./api.js";
 import { button, element, problemNote, save } from "./dom.js";
 import { clock, count, percent } from "./format.js";
-import { Timeline, labelTag } from "./timeline.js";
+import { Timeline, labelTag, tint } from "./timeline.js";
 
 const BARS = 4;
 const EVENTS_A_PAGE = 24;
@@ -22,7 +22,7 @@ export class Result {
   #facts = element("p.facts.muted", { role: "status" });
   #bars = element("ol.bars", { ariaLabel: "Most probable classes" });
   #notes = element("div.notes");
-  #unplayable = element("p.note", {}, "This browser cannot play this format, so there is no sound.");
+  #unplayable = element("p.note", {}, "There is no sound: this browser cannot play this format.");
   #eventCount = element("h3");
   #exports = element("div.row");
   #events = element("ol.events", { ariaLabel: "Events" });
@@ -47,6 +47,11 @@ export class Result {
       this.body,
     ]);
     deck.addEventListener("change", () => this.#update());
+    deck.addEventListener("colourchange", () => {
+      for (const node of this.node.querySelectorAll("[data-label]")) {
+        tint(node, node.dataset.label, deck);
+      }
+    });
   }
 
   add = (item) => {
@@ -93,9 +98,8 @@ export class Result {
     this.#verdict.classList.toggle("muted", label === null);
     this.#bars.replaceChildren(
       ...best.map(([name, probability]) => {
-        const bar = element("span.bar");
+        const bar = tint(element("span.bar"), name, this.deck);
         bar.style.setProperty("--share", probability);
-        if (this.analysis.heard.has(name)) bar.style.color = this.deck.colour(name);
         return element("li", { title: name }, element("bdi", {}, name), bar, percent(probability));
       }),
     );

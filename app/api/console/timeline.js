@@ -3,7 +3,8 @@ import { button, element } from "./dom.js";
 import { clock, percent } from "./format.js";
 import { AXIS_HEIGHT, LANE_HEIGHT, WAVE_HEIGHT, plot } from "./plot.js";
 
-const MAX_LANES = 8;
+const MAX_LANES = 10;
+const LEADER_BONUS = 0.5; // or one sound's synonyms (Animal, Dog, Bark) would fill the lanes
 const SLACK_PIXELS = 4; // for a click that misses an event, or moves, by a little
 
 /** The waveform and class lanes of one analysis, worked by pointer or keyboard. */
@@ -41,6 +42,7 @@ export class Timeline {
       this.#names,
       this.surface,
     );
+    this.surface.ariaDescription = "Space plays, N and P play events, plus and minus zoom.";
     this.node.style.setProperty("--wave", `${WAVE_HEIGHT}px`);
     this.node.style.setProperty("--lane", `${LANE_HEIGHT}px`);
     this.#followPointer();
@@ -91,9 +93,10 @@ export class Timeline {
   #chooseLanes() {
     const { start, span } = this.deck.view;
     const strengths = new Map([...this.#lanes, ...this.analysis.heard].map((label) => [label, 0]));
-    for (const { probabilities } of this.analysis.framesBetween(start, start + span)) {
-      for (const label in probabilities) {
-        if (probabilities[label] > strengths.get(label)) strengths.set(label, probabilities[label]);
+    for (const frame of this.analysis.framesBetween(start, start + span)) {
+      for (const label in frame.probabilities) {
+        const strength = frame.probabilities[label] + (label === frame.label ? LEADER_BONUS : 0);
+        if (strength > strengths.get(label)) strengths.set(label, strength);
       }
     }
     const strongest = [...strengths].sort((a, b) => b[1] - a[1]).slice(0, MAX_LANES);
@@ -102,6 +105,7 @@ export class Timeline {
     if (!added.length) return;
     const kept = this.#lanes.map((label) => (wanted.has(label) ? label : added.shift()));
     this.#lanes = [...kept, ...added];
+    this.deck.setLanes(this, this.#lanes);
     this.#names.replaceChildren(
       ...this.#lanes.map((label) => element("li", { title: label }, labelTag(label, this.deck))),
     );
@@ -161,6 +165,14 @@ export class Timeline {
     };
   }
 
+  #playNeighbour(step) {
+    const [{ events }, { event, position }] = [this.analysis, this.deck];
+    const passed = events.filter(({ start }) => start < position).length;
+    const at = events.indexOf(event);
+    const index = at < 0 ? passed + Math.min(step, 0) : at + step;
+    if (events[index]) this.deck.playEvent(events[index]);
+  }
+
   #followKeys() {
     const { deck } = this;
     const step = (share) => () => deck.seek(deck.position + share * deck.view.span);
@@ -170,6 +182,8 @@ export class Timeline {
       ArrowRight: step(0.02),
       PageUp: step(-0.5),
       PageDown: step(0.5),
+      n: () => this.#playNeighbour(1),
+      p: () => this.#playNeighbour(-1),
       Home: () => deck.seek(0),
       End: () => deck.seek(deck.duration),
       "+": () => deck.zoom(0.5),
@@ -185,9 +199,13 @@ export class Timeline {
   }
 }
 
-/** A class's name behind a dot of its colour. */
-export function labelTag(label, deck) {
-  const tag = element("span.tag", {}, element("bdi", {}, label));
-  tag.style.setProperty("--colour", deck.colour(label));
-  return tag;
+/** Gives `node` the class's colour as `--colour`, and notes the class for when that changes. */
+export function tint(node, label, deck) {
+  node.dataset.label = label;
+  node.style.setProperty("--colour", deck.colour(label));
+  return node;
 }
+
+/** A class's name behind a dot of its colour. */
+export const labelTag = (label, deck) =>
+  tint(element("span.tag", {}, element("bdi", {}, label)), label, deck);
