@@ -69,7 +69,7 @@ class Access:
         """Browsers let any page open a WebSocket, and leave it to the server to refuse."""
         headers = scope["state"]["headers"]
         origin = headers.get(b"origin", b"").decode("latin-1").lower()
-        own = [headers.get(name, b"").lower() for name in (b"host", b"x-forwarded-host")]
+        own = [headers[name].lower() for name in headers.keys() & {b"host", b"x-forwarded-host"}]
         is_own = origin.rpartition("//")[2].encode() in own
         if origin and not is_own and not {origin, "*"} & set(self.origins):
             raise Forbidden(

@@ -19,6 +19,7 @@ from app.inference.results import ModelId
 from app.serving import metrics
 
 REQUEST_ID = re.compile(rb"[\w.=:-]{1,128}")
+PLAIN_ROUTES = {"/classify", "/huggingface", "/stream"}  # only FastAPI's routes name themselves
 QUIET_ROUTES = {"/healthz", "/readyz", "/metrics"}  # logged only when they fail
 LINGER_SECONDS = 3
 
@@ -54,8 +55,8 @@ class Gateway:
             response = problem_response(error, scope)
             is_large = b"transfer-encoding" in headers or declared_bytes(scope) > MEMORY_BYTES
             if answering:
-                pass  # the server cuts the connection, so the client sees that it is incomplete
-            elif scope["type"] == "http" and (is_large or response.status_code == 408):
+                return None  # the server cuts the connection, so the client sees that it is incomplete
+            if scope["type"] == "http" and (is_large or response.status_code == 408):
                 await _refuse_upload(response, receive, send_with_id)
             else:
                 await response(scope, receive, send_with_id)
@@ -65,6 +66,8 @@ class Gateway:
     def _record(self, scope: Scope, seconds: float) -> None:
         state = scope["state"]
         route = getattr(scope.get("route"), "path", "other")
+        if scope["path"] in PLAIN_ROUTES:
+            route = scope["path"]
         status, model = state.get("status", 499), state.get("model")
         requests, latency = _series(route, status, model)
         requests.inc()

@@ -73,6 +73,8 @@ def problem_of(error: Exception, scope: Scope) -> Problem:
         error = EarmarkError("The server failed. Its log has the cause.", code="internal_error")
     if isinstance(error, HttpError):
         status = error.status
+    elif error.code == "checksum_mismatch":  # of a stored bundle, so no fault of the request
+        status = 503
     else:
         status = next((STATUSES[kind] for kind in type(error).mro() if kind in STATUSES), 500)
     state.update(status=status, code=error.code)

@@ -136,7 +136,7 @@ class _Form:
     def finish(self) -> None:
         self._parser = None  # it and this object refer to each other
         if not self._ended:
-            raise _bad_form("is cut off before its last boundary. Send it again")
+            raise _bad_form("is cut off, or lacks the boundary that its Content-Type names")
         if "file" not in self._names:
             found = ", ".join(repr(name[:50]) for name in self._names[:5]) or "none"
             raise _bad_form(f"has no field `file` (its fields: {found}). Send the file under it")

@@ -17,7 +17,7 @@ Chunks = Generator[bytes, None, None]
 
 TURN_SECONDS = 0.01
 TURN_BYTES = 1 << 19
-BLOCKS_BETWEEN_DISK_CHECKS = 64
+BLOCKS_BETWEEN_DISK_CHECKS = 8
 
 
 class Job:
