@@ -1,7 +1,6 @@
 """Every rule of the registry, on SQLite with a folder and on PostgreSQL with S3."""
 
 import hashlib
-import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -173,16 +172,13 @@ def test_an_alias_does_not_move_unless_its_history_is_written(registry, monkeypa
         assert (serving(other), other.history("pets")) == (1, before)
 
 
-def test_a_canary_gets_its_share_until_it_is_rolled_back_or_promoted(registry):
+def test_a_canary_keeps_its_share_until_it_is_rolled_back_or_promoted(registry):
     publish(registry, 3)
     registry.promote("pets", 2)
     registry.promote("pets", 3, share=0.25)
     snapshot = registry.snapshot()
-    random.seed(0)
-    routed = [snapshot.route("pets").version for _ in range(4000)]
-    assert set(routed) == {2, 3}
-    assert routed.count(3) == pytest.approx(1000, abs=100)
-    assert {snapshot.route("pets:2").version for _ in range(100)} == {serving(registry)} == {2}
+    assert snapshot.canary("pets") == (registry.resolve("pets:3"), 0.25)
+    assert (snapshot.canary("pets:2"), serving(registry)) == (None, 2)
 
     assert registry.rollback("pets").action == "end_canary"
     assert (serving(registry), registry.model("pets").canaries) == (2, {})

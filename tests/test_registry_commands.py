@@ -124,7 +124,7 @@ def test_a_key_is_printed_once_and_alone(earmark, name):
     [secret] = earmark("keys", "create", "--name", name).stdout.split()
     assert name in (listing := earmark("keys", "list").stdout)
     assert secret not in listing + earmark("keys", "list", "--json").stdout
-    assert earmark.json("keys", "revoke", name)["revoked_at"] is not None
+    assert earmark.json("keys", "revoke", secret)["name"] == name
     assert "No key in force" in earmark.refusal("keys", "revoke", name)
 
 

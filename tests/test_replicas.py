@@ -43,7 +43,7 @@ def nginx(folder, replicas):
             {" ".join(f"{name}_temp_path temporary;" for name in temporary)}
             upstream earmark {{
                 {" ".join(f"server 127.0.0.1:{replica.port};" for replica in replicas)}
-                keepalive 64; keepalive_timeout 4s;
+                keepalive 64;
             }}
             {PROXY_CONFIGURATION.read_text().replace("listen 8000", f"listen 127.0.0.1:{port}")}
         }}""")

@@ -6,6 +6,7 @@ import typer
 
 from app.cli.output import Json, note, print_json, print_table, report, say, when
 from app.cli.target import ApiKey, Url, administer
+from app.registry.secret import id_of, is_secret
 
 commands = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 
@@ -48,12 +49,12 @@ def list_keys(as_json: Json = False, url: Url = None, key: ApiKey = None) -> Non
 
 @commands.command()
 def revoke(
-    which: Annotated[str, typer.Argument(metavar="ID_OR_NAME")],
+    which: Annotated[str, typer.Argument(metavar="WHICH", help="Its id, its name, or itself.")],
     as_json: Json = False,
     url: Url = None,
     key: ApiKey = None,
 ) -> None:
     """Stop a key from working, on every server."""
     with administer(url, key) as registry:
-        revoked = registry.revoke_key(which)
+        revoked = registry.revoke_key(id_of(which) if is_secret(which) else which)
     report(as_json, revoked, f"Revoked the key {revoked.name} ({revoked.id}).")

@@ -58,4 +58,4 @@ def report(as_json: bool, document: object, sentence: str) -> None:
 
 
 def when(moment: datetime | None) -> str | None:
-    return moment and f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}" if moment else None

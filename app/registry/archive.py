@@ -56,7 +56,7 @@ def read_zip(file: IO[bytes]) -> Bundle:
 
 def read_folder(folder: Path) -> Bundle:
     paths = [folder / name for name in MAX_FILE_BYTES if (folder / name).is_file()]
-    return _load({path.name: (path.stat().st_size, partial(path.open, "rb")) for path in paths})
+    return _load({path.name: (path.stat().st_size, partial(io.FileIO, path)) for path in paths})
 
 
 def write_folder(bundle: Bundle, folder: Path) -> None:

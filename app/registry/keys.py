@@ -1,6 +1,5 @@
 """API keys: shown once, stored hashed, revocable."""
 
-import secrets
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
@@ -9,10 +8,8 @@ from app.errors import Conflict, NotFound
 from app.registry.database import Database
 from app.registry.names import check_name
 from app.registry.records import Key, NewKey
-from app.registry.snapshot import hash_secret
+from app.registry.secret import hash_secret, id_of, new_secret
 from app.registry.tables import api_keys
-
-SECRET_PREFIX = "em_"  # lets people, and secret scanners, tell what they have found
 
 
 class Keys:
@@ -20,7 +17,8 @@ class Keys:
         self._database = database
 
     def create(self, name: str | None = None, *, admin: bool = False) -> NewKey:
-        key_id, secret = secrets.token_hex(6), SECRET_PREFIX + secrets.token_urlsafe(32)
+        secret = new_secret()
+        key_id = id_of(secret)
         name = name or f"{'admin' if admin else 'classify'}-{key_id[:6]}"
         check_name(name, of="a key")
         key = Key(id=key_id, name=name, admin=admin, created_at=datetime.now(UTC))

@@ -3,19 +3,18 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Self
 
 import sqlalchemy as sa
 
 from app.bundle import Bundle
-from app.errors import Conflict, InvalidBundle, PromotionRefused, Unavailable
+from app.errors import InvalidBundle, PromotionRefused, Unavailable
 from app.registry import archive, queries
 from app.registry.database import Database
+from app.registry.edit import Edit
 from app.registry.keys import Keys
 from app.registry.names import PRODUCTION, check_name, check_reason, check_share
-from app.registry.promotion import objections, version_before
 from app.registry.records import Change, Model, Version, summarize
 from app.registry.snapshot import Snapshot
 from app.registry.storage import Storage, digest_of, open_storage
@@ -124,23 +123,9 @@ class Registry:
         check_name(alias, of="an alias")
         check_share(share)
         self._try_out(self.snapshot().version(name, version), check)
-        with self._changing(name, actor, reason) as (now, apply):
-            candidate = now.version(name, version)
-            previous = _current(now.model(name), alias, expected_version)
-            if share is not None and now.aliased(name, alias) == candidate:
-                raise Conflict(f"{name}@{alias} is already {candidate}. Name another version.")
-            against = previous and objections(candidate, now.version(name, previous), self._margin)
-            if against and not force:
-                raise PromotionRefused(f"{against} Use force to promote it all the same.")
-            return apply(
-                action="promote" if share is None else "canary",
-                version=version,
-                alias=alias,
-                previous=previous,
-                share=share,
-                forced=force,
-                overridden=against or "",
-            )
+        with self._editing(name, actor, reason) as edit:
+            edit.expect(alias, expected_version)
+            return edit.promote(version, alias, share, force, self._margin)
 
     def rollback(
         self,
@@ -153,65 +138,41 @@ class Registry:
         check: Check,
     ) -> Change:
         """Undo the alias's last move: end its canary, or else go back to the version before."""
-        step = self._step_back(self.snapshot(), name, alias)
-        action, target = step
-        if action == "rollback":
-            self._try_out(target, check)
-        with self._changing(name, actor, reason) as (now, apply):
-            previous = _current(now.model(name), alias, expected_version)
-            if self._step_back(now, name, alias) != step:
-                raise Conflict(f"{name}@{alias} was changed meanwhile. Look at it, and try again.")
-            return apply(action=action, version=target.version, alias=alias, previous=previous)
+        with self._database.read() as connection:
+            step = Edit(connection, name, actor, reason).step_back(alias)
+        if step.action == "rollback":
+            self._try_out(step.target, check)  # too slow to do under the lock
+        with self._editing(name, actor, reason) as edit:
+            edit.expect(alias, expected_version)
+            return edit.rollback(alias, step)
 
     def unalias(self, name: str, alias: str, *, reason: str = "", actor: str) -> Change:
-        with self._changing(name, actor, reason) as (now, apply):
-            number = now.aliased(name, alias).version
-            return apply(action="unalias", version=number, alias=alias, previous=number)
+        with self._editing(name, actor, reason) as edit:
+            return edit.unalias(alias)
 
     def delete(self, name: str, version: int, *, reason: str = "", actor: str) -> Change:
-        with self._changing(name, actor, reason) as (now, apply):
-            doomed, model = now.version(name, version), now.model(name)
-            canaries = [(alias, canary.version) for alias, canary in model.canaries.items()]
-            for alias, used in [*model.aliases.items(), *canaries]:
-                if used == version:
-                    raise Conflict(
-                        f"{name}@{alias} uses {doomed}. Move or remove that alias first.",
-                        code="version_in_use",
-                    )
-            change = apply(action="delete", version=version)
-        with self._database.write() as connection:  # only once the version is gone for good
-            if not queries.in_use(connection, digest=doomed.digest):
-                self._storage.delete(doomed.digest)
+        doomed = self.snapshot().version(name, version)
+        with self._editing(name, actor, reason) as edit:
+            change = edit.delete(version)
+        try:
+            with self._database.write() as connection:  # only once the version is gone for good
+                if not queries.in_use(connection, digest=doomed.digest):
+                    self._storage.delete(doomed.digest)
+        except Unavailable as error:
+            raise Unavailable(f"{doomed} is deleted, but its bundle remains. {error}") from error
         return change
 
     @contextmanager
-    def _changing(
-        self, name: str, actor: str, reason: str
-    ) -> Iterator[tuple[Snapshot, Callable[..., Change]]]:
-        """The registry as it stands under the lock, and the way to change it."""
+    def _editing(self, name: str, actor: str, reason: str) -> Iterator[Edit]:
         check_reason(reason)
         with self._database.write() as connection:
-            apply = partial(queries.apply, connection, name=name, actor=actor, reason=reason)
-            yield queries.snapshot(connection), apply
+            yield Edit(connection, name, actor, reason)
 
     def _try_out(self, version: Version, check: Check) -> None:
         try:
             check(self.bundle(version))
         except InvalidBundle as error:
             raise PromotionRefused(f"{version} cannot be served. {error}") from error
-
-    def _step_back(self, now: Snapshot, name: str, alias: str) -> tuple[str, Version]:
-        current, model = now.aliased(name, alias), now.model(name)
-        if alias in model.canaries:
-            return "end_canary", current
-        existing = {version.version for version in model.versions}
-        number = version_before(self.history(name), alias, existing)
-        if number is None:
-            raise Conflict(
-                f"{name}@{alias} has nothing before {current} to go back to. Promote a version.",
-                code="nothing_to_roll_back",
-            )
-        return "rollback", now.version(name, number)
 
     def _add(
         self, connection: sa.Connection, name: str, bundle: Bundle, data: bytes, actor: str
@@ -240,17 +201,6 @@ class Registry:
         with self._database.write() as connection:
             if not queries.last_number(connection, "starter"):
                 self._add(connection, "starter", bundle, archive.pack(bundle), "earmark")
-
-
-def _current(model: Model, alias: str, expected: int | None) -> int | None:
-    number = model.aliases.get(alias)
-    if expected is not None and expected != (number or 0):
-        raise Conflict(
-            f"{model.name}@{alias} is {f'version {number}' if number else 'not set'}, not version"
-            f" {expected} as expected. Look at its history, and try again.",
-            code="unexpected_version",
-        )
-    return number
 
 
 def _embedded_database(home: Path) -> sa.URL:

@@ -1,18 +1,12 @@
 """The whole registry at one moment, in memory. Servers answer from this, not from the database."""
 
-import hashlib
-import random
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from app.errors import NotFound
 from app.registry.names import PRODUCTION, Reference
 from app.registry.records import Key, Model, Version
-
-
-def hash_secret(secret: str) -> str:
-    """Secrets are 256 random bits, so a slow hash would add nothing."""
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+from app.registry.secret import hash_secret
 
 
 class Snapshot:
@@ -65,13 +59,7 @@ class Snapshot:
         """The candidate that gets a share of a reference's requests, and that share."""
         name, alias, number = Reference.parse(reference)
         canary = self.model(name).canaries.get(alias) if number is None else None
-        return canary and (self._versions[name, canary.version], canary.share)
-
-    def route(self, reference: str) -> Version:
-        """The version that should answer one request."""
-        if (canary := self.canary(reference)) and random.random() < canary[1]:
-            return canary[0]
-        return self.resolve(reference)
+        return (self._versions[name, canary.version], canary.share) if canary else None
 
 
 def _some(items: Iterable[object], most: int = 20) -> str:
