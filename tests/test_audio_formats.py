@@ -128,8 +128,9 @@ def tagged_mp3(samples, rate=RATE):
         sounds.bare_mp3,
         tagged_mp3,
         sounds.vorbis,
+        lambda samples, rate: sounds.encoded(samples, "ipod", "aac", rate),
     ],
-    ids=["wav", "mp3", "bare mp3", "tagged mp3", "ogg"],
+    ids=["wav", "mp3", "bare mp3", "tagged mp3", "ogg", "m4a"],
 )
 def test_files_joined_end_to_end(make, second_rate):
     second = sounds.at_rate(SOUND[RATE:], second_rate)

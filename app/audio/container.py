@@ -61,7 +61,8 @@ class Container:
         self, file: Excerpt, *, ignore_length: bool = False, for_seeking: bool = False
     ) -> None:
         self.whole = file  # with any other files that are joined on
-        self.next_start: int | None = None  # of the first of those
+        self.next_start = layout.next_file(file)
+        file = file.part(0, self.next_start)
         self.cut_off = layout.declares_more_bytes(file)
         options = {
             "format_whitelist": FORMATS,
@@ -69,10 +70,7 @@ class Container:
             "codec_whitelist": audio_decoders(),
             "ignore_length": str(int(ignore_length)),
         }
-        if file.read_at(0, 4) == b"OggS":
-            self.next_start = layout.ogg_next_link(file)
-            file = file.part(0, self.next_start)
-        elif layout.is_bare_aac(file) and not for_seeking:
+        if layout.is_bare_aac(file) and not for_seeking:
             options["fflags"] = "+noparse"  # the parser gives times, but hides skipped bytes
         elif (listed := layout.mp4_packets(file)) > LONG_INDEX_PACKETS:
             _check_index(listed, file)

@@ -72,7 +72,7 @@ class Recording:
                 yield downmix(channels), rate
 
     def _joined_files(self, file: Excerpt) -> Generator[Block]:
-        """People join WAV, mp3 and Ogg files end to end, and each part has its own header."""
+        """People join files end to end, and each part has its own header."""
         file = layout.after_tags(file, 0)
         next_start = yield from self._one_file(file)
         while next_start:
@@ -80,7 +80,8 @@ class Recording:
             try:
                 next_start = yield from self._one_file(file)
             except InvalidAudio:
-                self._damage.cut_off |= file.read_at(0, 4) in (b"OggS", b"RIFF")
+                head = file.read_at(0, 8)
+                self._damage.cut_off |= head[:4] in (b"OggS", b"RIFF") or head[4:] == b"ftyp"
                 break
         if not self._seconds:
             raise unreadable(file)

@@ -76,11 +76,19 @@ def _ogg_page_is_sound(file: Excerpt, position: int) -> bool:
     return checksum.to_bytes(4) == page[22:26]
 
 
-def ogg_next_link(file: Excerpt) -> int | None:
-    """Where the second of several chained Ogg files begins."""
+def next_file(file: Excerpt) -> int | None:
+    """Where the second of several Ogg or MP4 files, joined end to end, begins."""
+    if file.read_at(0, 4) != b"OggS":
+        seen = set()
+        for box in mp4_boxes(file, 0, file.size):
+            if box.name == b"ftyp" and b"moov" in seen:
+                return box.start - 8
+            seen.add(box.name)
+        return None
     position = 0
     while file.read_at(position, len(OGG_FIRST_PAGE)) == OGG_FIRST_PAGE:
         position = _ogg_page_end(file, position)
+    position = max(1, position)
     step = 4096  # growing, so that many short links cost no more than a long one
     while position < file.size:
         if (at := file.read_at(position, step + len(OGG_FIRST_PAGE)).find(OGG_FIRST_PAGE)) >= 0:
