@@ -76,7 +76,6 @@ def evaluate(
     answers = answer(bundle, runner, clips, progress)
     multi_label = bundle.manifest.activation == "sigmoid" or clips.targets.sum(1).max() > 1
     seen = trained_on(bundle, clips)
-    unseen = ~seen & answers.targets.any(1)
 
     warnings = []
     if seen.any():
@@ -92,7 +91,7 @@ def evaluate(
     return Evaluation(
         **dict(measure(answers, labels, multi_label=bool(multi_label))),
         trained_on_clips=seen.sum(),
-        unseen_accuracy=answers.right[unseen].mean() if unseen.any() else None,
+        unseen_accuracy=answers.accuracy(among=~seen),
         warnings=warnings,
     )
 

@@ -46,14 +46,14 @@ def summarise(
     folds = [
         Fold(
             name=split.name,
-            accuracy=part.right[part.targets.any(1)].mean(),
+            accuracy=accuracy,
             train_clips=len(split.train),
             validation_clips=len(split.validation),
             test_clips=len(split.test),
             leaked_sources=len(leaked_sources(clips, split)),
         )
         for split, part in zip(plan.tested, answers, strict=True)
-        if part.targets.any()
+        if (accuracy := part.accuracy()) is not None
     ]
     results = measure(Answers.join(answers), clips.labels, multi_label=clips.multi_label)
     if plan.protocol == "cross-validation":

@@ -27,8 +27,15 @@ class Answers(NamedTuple):
         return chosen & (self.probabilities > 0)
 
     @property
-    def right(self) -> NDArray[np.bool_]:
-        return np.count_nonzero(self.top & self.targets, axis=1).astype(bool)
+    def judged(self) -> NDArray[np.bool_]:
+        """The clips that accuracy is about. A lone class is always the most probable, so a
+        detector is judged on background too, by whether it gives its label."""
+        return np.asarray(self.targets.any(1) | (self.targets.shape[1] == 1))
+
+    def accuracy(self, among: NDArray[np.bool_] | bool = True) -> float | None:
+        detector = self.targets.shape[1] == 1
+        right = self.served == self.targets if detector else self.top & self.targets
+        return _share((right.sum(1) > 0)[self.judged & among])
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -59,13 +66,13 @@ class CalibrationBin(BaseModel):
 
 
 class Results(BaseModel):
-    """Background clips count only towards `background_refused` and multi-label precision."""
+    """Background counts towards `background_refused`, multi-label precision, and for a detector."""
 
     clips: int
     multi_label: bool
     accuracy: float  # the share of clips whose most probable class is right
     labelled_share: float  # of clips that get a label as served, and not "none of these"
-    labelled_accuracy: float | None
+    labelled_accuracy: float | None  # the share of those that get no wrong label
     background_clips: int
     background_refused: float | None
     macro_f1: float
@@ -100,27 +107,28 @@ def measure(answers: Answers, labels: Sequence[str], *, multi_label: bool) -> Re
     """At least one clip must have a label."""
     targets, probabilities, served = answers
     known = targets.sum(1) > 0
-    top, right = answers.top, answers.right
+    top, judged = answers.top, answers.judged
     labelled = served.sum(1) > 0
-    served_right = right if multi_label else (served & targets).sum(1) > 0
+    no_wrong_label = (served & ~targets).sum(1) == 0
     counted = np.ones_like(known) if multi_label else known
     chosen = served if multi_label else top
     classes = [
         _class_result(label, targets[counted, at], chosen[counted, at], probabilities[counted, at])
         for at, label in enumerate(labels)
     ]
-    bins = _calibration(probabilities[known].max(1), right[known])
+    bins = _calibration(probabilities[judged].max(1), (top & targets)[judged].sum(1) > 0)
     return Results(
-        clips=known.sum(),
+        clips=judged.sum(),
         multi_label=multi_label,
-        accuracy=right[known].mean(),
+        accuracy=answers.accuracy(),
         labelled_share=labelled[known].mean(),
-        labelled_accuracy=_share(served_right[known & labelled]),
+        labelled_accuracy=_share(no_wrong_label[judged & labelled]),
         background_clips=(~known).sum(),
         background_refused=_share(~labelled[~known]),
         macro_f1=np.mean([result.f1 for result in classes if result.clips]),
         mean_average_precision=np.mean([c.average_precision or 0 for c in classes if c.clips]),
-        calibration_error=sum(abs(b.confidence - b.accuracy) * b.clips for b in bins) / known.sum(),
+        calibration_error=sum(abs(b.confidence - b.accuracy) * b.clips for b in bins)
+        / judged.sum(),
         calibration=bins,
         classes=classes,
         confusion=[] if multi_label else _confusion(targets, top, labels),

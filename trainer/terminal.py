@@ -63,12 +63,14 @@ class Terminal(Watcher):
         if clips.damaged:
             names = listing([str(path) for path in clips.damaged])
             self.warn(f"Only the readable part of damaged files is used: {names}.")
-        background = (~clips.targets.any(1)).sum()
-        note(
-            f"Found {layout}: {len(clips):,} clips of {len(clips.labels):,} "
-            f"{'overlapping ' * clips.multi_label}classes from {len(set(clips.sources)):,} sources"
-            + (f", {background:,} of them background." if background else ".")
-        )
+        counts = {
+            "Clips": len(clips),
+            "sources": len(set(clips.sources)),
+            "classes (multi-label)" if clips.multi_label else "classes": len(clips.labels),
+            "background clips": (~clips.targets.any(1)).sum(),
+        }
+        listed = ", ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
+        note(printable(f"Found {layout}. {listed}."))
 
     def warn(self, text: str) -> None:
         note(printable(f"Warning: {text}"))

@@ -18,7 +18,7 @@ def annotations(root):
     [
         ("dawn.txt", "1.5\t2\towl\n\\\t100\t900\n1234.5\t1234.5\twren\n"),
         ("mine.csv", "file,start,duration,label\ndawn,1.5,0.5,owl\ndawn,1234.5,0,wren"),
-        ("dawn.wav.txt", "Labels\n1,5\t2\towl\r\n1.234,5\t1234,5\twren"),
+        ("dawn.wav.txt", "Labels\n1,5\t2\towl\r\n1.234,5\t1\xa0234,5\twren"),
         ("labels/DAWN_labels.txt", "0:01.5;2 s;owl\n20:34.5;1,234.5;wren\n3;4;background"),
         (
             "dawn.Table.1.selections.txt",
@@ -37,7 +37,7 @@ def annotations(root):
     ],
 )
 def test_annotations_as_tools_and_people_write_them(tmp_path, name, text):
-    touch(tmp_path, "dawn.wav", name).joinpath(name).write_text(text)
+    touch(tmp_path, "dawn.wav", name).joinpath(name).write_text(text, "utf-8")
     assert annotations(tmp_path) == {"dawn.wav": ((1.5, 2, "owl"), (1234.5, 1234.5, "wren"))}
 
 
@@ -61,7 +61,8 @@ def test_only_recordings_known_to_be_empty_are_background(tmp_path):
         ("NaN\t2\towl\n3\t4\towl", "line 1: the start 'NaN' is not a time"),
         ("1\t2\towl\n\n4\t3\towl", "line 3: it ends at 3 s"),
         ("1\t2\towl\n3\t4\t", "line 2: it has no label"),
-        ("1.5\t2\towl\n1,234\t1300\towl", "line 2: the comma in '1,234' is ambiguous"),
+        ("1.5\t2\towl\n1,234\t1300\towl", "line 2: '1,234' is ambiguous"),
+        ("1,5\t2,125\towl\n999\t1.234\towl", "line 2: '1.234' is ambiguous"),
         ('1\t2\t"owl\n3\t4\twren', "line 1: .* quote"),
     ],
 )

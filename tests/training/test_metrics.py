@@ -49,6 +49,13 @@ def test_refusals_silence_and_background():
     assert results.calibration_error == pytest.approx((0.45 + 2 * 0.45) / 4)
 
 
+def test_a_detector_that_always_fires_is_not_accurate():
+    targets, always = np.array([[1], [0], [0], [0]], bool), np.ones((4, 1), bool)
+    results = measure(Answers(targets, np.float32(always), always), ["owl"], multi_label=True)
+    assert (results.accuracy, results.labelled_accuracy) == (0.25, 0.25)
+    assert results.calibration_error == 0.75
+
+
 @pytest.mark.parametrize("activation", ["softmax", "sigmoid"])
 @pytest.mark.parametrize("scale", [0.4, 3])
 def test_the_temperature_undoes_a_scale(activation, scale):

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from app.errors import InvalidDataset
@@ -17,7 +18,9 @@ SUFFIXES = re.compile(
     r"([._ -]+(table[._ ]?\d+|selections?|table|labels?|annotations?|raven|audacity))+$",
     re.IGNORECASE,
 )
-THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([ ,.'])\d{3})+(?!\1)[.,]\d+")
+THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([,.])\d{3})+(?!\1)[.,]\d+")
+UNSURE_DECIMALS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+SURE_DECIMALS = re.compile(r"([.,])(\d{1,2}|\d{4,})$")
 
 
 def read_annotations(path: Path) -> Table | None:
@@ -85,15 +88,15 @@ def _recording_of(path: Path, files: Files) -> Path | None:
 
 
 def _annotations(table: Table) -> dict[int, Annotation]:
+    times = (row[column] for row in table.rows.values() for column in ("start", "end"))
+    decimal_marks = {match[1] for cell in times if (match := SURE_DECIMALS.search(cell))}
+    seconds = partial(_seconds, table, decimal_marks)
     annotations = {}
     for line, row in table.rows.items():
         if row["start"].startswith("\\"):  # Audacity's line of frequencies
             continue
-        start = _seconds(table, line, "start")
-        if "end" in table.headings:
-            end = _seconds(table, line, "end")
-        else:
-            end = start + _seconds(table, line, "duration")
+        start = seconds(line, "start")
+        end = seconds(line, "end") if "end" in table.headings else start + seconds(line, "duration")
         if end < start:
             raise table.error(line, f"it ends at {end:g} s, before it starts at {start:g} s.")
         if not row["label"]:
@@ -101,21 +104,19 @@ def _annotations(table: Table) -> dict[int, Annotation]:
                 line, "it has no label. Give one, in a column called Annotation, Species or Label."
             )
         if row["offset"]:  # Raven's times run on through a sequence of files
-            offset = _seconds(table, line, "offset")
+            offset = seconds(line, "offset")
             start, end = offset, offset + end - start
         annotations[line] = Annotation(start, end, row["label"])
     return annotations
 
 
-def _seconds(table: Table, line: int, column: str) -> float:
+def _seconds(table: Table, decimal_marks: set[str], line: int, column: str) -> float:
     cell = table.rows[line][column]
-    text = unicodedata.normalize("NFKC", cell)
+    text = re.sub(r"[ '](?=\d{3}\b)", "", unicodedata.normalize("NFKC", cell))
     if grouped := THOUSANDS.fullmatch(text):
         text = text.replace(grouped[1], "")
-    elif re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and any(
-        "." in row[column] for row in table.rows.values()
-    ):
-        raise table.error(line, f"the comma in {cell!r} is ambiguous among points. Leave it out.")
+    elif (unsure := UNSURE_DECIMALS.fullmatch(text)) and decimal_marks == {".", ","} - {unsure[1]}:
+        raise table.error(line, f"{cell!r} is ambiguous. Write it without a thousands separator.")
     if not (match := TIME.fullmatch(text)):
         raise table.error(line, f"the {column} {cell!r} is not a time. {TIMES_HINT}")
     minutes = 0
