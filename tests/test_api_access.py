@@ -44,8 +44,10 @@ def test_a_missing_key_is_refused_before_the_body(closed):
     assert response.headers["www-authenticate"] == "Bearer"
 
 
-def test_a_client_that_sends_all_before_it_reads_still_gets_its_refusal(closed):
-    assert problem(closed.client.post("/classify", content=bytes(30 << 20)), 401, "unauthorized")
+@pytest.mark.parametrize("size", [2 << 20, 30 << 20])
+def test_a_client_that_sends_all_before_it_reads_still_gets_its_refusal(closed, size):
+    with begin(closed, size, bytes(size), headers=["Connection: close"]) as connection:
+        assert problem(answer(connection), 401, "unauthorized")
 
 
 def test_a_key_works_from_its_making_to_its_revoking(closed):

@@ -118,6 +118,7 @@ def test_a_long_result_is_sent_whole_in_pieces(server):
         ("format=xml", 422, "invalid_parameter", "ndjson"),
         ("model=a&model=b", 422, "invalid_parameter", "twice"),
         ("model=%ff%00", 422, "invalid_reference", "NAME:VERSION"),
+        ("label=unicorn", 422, "unknown_label", "unicorn"),
         ("model=nothing", 404, "model_not_found", "starter"),
         ("model=starter:9", 404, "model_not_found", "no version 9"),
     ],
@@ -196,7 +197,7 @@ def test_hugging_faces_client(server, top_k):
     ranked = client.audio_classification(CLIP, top_k=top_k)
     expected = list(json.loads(locally(CLIP))["probabilities"].items())[: top_k or 10]
     assert [(each.label, each.score) for each in ranked] == expected
-    with pytest.raises(HfHubHTTPError, match="not audio|text"):
+    with pytest.raises(HfHubHTTPError, match="invalid_audio"):
         client.audio_classification(b"just some text " * 9, top_k=top_k)
 
 

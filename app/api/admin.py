@@ -73,7 +73,7 @@ async def _checked(request: Request, change: Callable[..., T], *args: Any, **fie
 )
 async def upload_version(request: Request, service: TheService, name: Name) -> Version:
     """Add a version. A new model's first one becomes `production`."""
-    async with Upload(service.settings, archive.MAX_BUNDLE_BYTES, "a bundle") as upload:
+    async with Upload(service, archive.MAX_BUNDLE_BYTES, "a bundle") as upload:
         file = await upload.read(request.scope, request.receive)
         bundle = await run_in_threadpool(archive.read_zip, file)
     return await _checked(request, service.registry.publish, name, bundle)

@@ -10,6 +10,7 @@ from app.api.problems import client_gone, problem_line
 from app.api.queries import ClassifyQuery, parse_query
 from app.api.uploads import Upload, stalled
 from app.api.waiting import in_thread, model_for
+from app.inference.events import event_thresholds
 from app.inference.exports import MEDIA_TYPES
 from app.serving.jobs import Chunks, Job, classify_file
 from app.serving.model import LoadedModel
@@ -21,15 +22,15 @@ class Classify:
         self.service, self._access = service, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        service, settings = self.service, self.service.settings
+        service, max_bytes = self.service, self.service.settings.max_upload_bytes
         await self._access.require_user(scope)
         query = self.query(scope)
         with service.requests:
             model = await model_for(service.pool, query.model)
             scope["state"]["model"] = model.id
-            async with Upload(
-                settings, settings.max_upload_bytes, "EARMARK_MAX_UPLOAD_BYTES"
-            ) as upload:
+            if query.label or query.threshold:  # a misspelt class should not cost a whole upload
+                event_thresholds(model.bundle.manifest, query)
+            async with Upload(service, max_bytes, "EARMARK_MAX_UPLOAD_BYTES") as upload:
                 job = Job(self.work(await upload.read(scope, receive), model, query))
                 watcher = asyncio.create_task(_cancel_on_disconnect(receive, job))
                 try:
@@ -69,7 +70,7 @@ class Classify:
         await self._send(job, send, {"type": "http.response.body", "body": body})
 
     async def _turn(self, job: Job) -> bytes:
-        body = await in_thread(self.service, job.take_turn)
+        body = await in_thread(self.service.threads, job.take_turn)
         if job.cancelled and job.finished:
             raise client_gone()
         return body
@@ -81,7 +82,7 @@ class Classify:
                 await send(message)
         except TimeoutError:
             job.cancelled = True
-            await in_thread(self.service, job.take_turn)
+            await in_thread(self.service.threads, job.take_turn)
             raise stalled(seconds, "read nothing") from None
 
 

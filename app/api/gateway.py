@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.logs import Log
 from app.api.problems import problem_response
-from app.api.uploads import MEMORY_BYTES, declared_bytes
+from app.api.uploads import declared_bytes
 from app.inference.results import ModelId
 from app.serving import metrics
 
@@ -26,14 +26,15 @@ LINGER_SECONDS = 3
 
 class Gateway:
     """Leaves `request_id` and `headers` (a dict of bytes) in the scope's state, and reads the
-    `model`, `key`, `status` and `code` that the routes put there."""
+    `model`, `key`, `status`, `code` and `body_read` that the routes put there."""
 
     def __init__(self, app: ASGIApp, log: Log) -> None:
         self._app, self._log = app, log
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         began, state, answering = time.perf_counter(), scope["state"], False
         headers = state["headers"] = dict(scope["headers"])
         request_id = headers.get(b"x-request-id", b"")
@@ -53,10 +54,10 @@ class Gateway:
             await self._app(scope, receive, send_with_id)
         except Exception as error:
             response = problem_response(error, scope)
-            is_large = b"transfer-encoding" in headers or declared_bytes(scope) > MEMORY_BYTES
-            if answering:
-                return None  # the server cuts the connection, so the client sees that it is incomplete
-            if scope["type"] == "http" and (is_large or response.status_code == 408):
+            has_body = b"transfer-encoding" in headers or declared_bytes(scope)
+            if answering:  # uvicorn cuts the connection, so the client sees that it is incomplete
+                return
+            if scope["type"] == "http" and has_body and "body_read" not in state:
                 await _refuse_upload(response, receive, send_with_id)
             else:
                 await response(scope, receive, send_with_id)

@@ -33,7 +33,7 @@ class Readiness:
         if time.monotonic() - service.batcher.succeeded_at < TRUSTED_SECONDS:
             return
         if self._trial is None or self._trial.done():  # a hung one must not be joined by more
-            self._trial = in_thread(service, partial(service.try_inference, model))
+            self._trial = in_thread(service.threads, partial(service.try_inference, model))
         try:
             await asyncio.wait_for(asyncio.shield(self._trial), TRIAL_SECONDS)
         except TimeoutError:

@@ -50,8 +50,7 @@ class AdminRoute(APIRoute):
 
 async def _as_json(request: Request) -> Request:
     """With its body bounded, and taken as JSON whatever it is called: `curl -d` says "form"."""
-    settings = request.app.state.service.settings
-    async with Upload(settings, MAX_JSON_BYTES, "a JSON body") as upload:
+    async with Upload(request.app.state.service, MAX_JSON_BYTES, "a JSON body") as upload:
         body = (await upload.read(request.scope, request.receive)).read()
 
     async def receive() -> Message:

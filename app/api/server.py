@@ -42,7 +42,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         with tempfile.TemporaryDirectory(prefix="earmark-metrics-") as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
             config = _config(
-                settings, build, factory=True, workers=workers, timeout_worker_healthcheck=60
+                settings, build, factory=True, workers=workers, timeout_worker_healthcheck=20
             )
             Multiprocess(config, [listener]).run()
 

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import tempfile
+from functools import partial
 from typing import BinaryIO, Self
 
 from python_multipart.exceptions import FormParserError
@@ -11,9 +12,10 @@ from starlette.types import Receive, Scope
 
 from app.api.problems import HttpError, client_gone
 from app.api.queries import ClassifyQuery
+from app.api.waiting import in_thread
 from app.errors import InvalidInput, LimitExceeded
 from app.serving.admission import check_disk
-from app.settings import Settings
+from app.serving.service import Service
 
 MEMORY_BYTES = 2 << 20
 FORM_BYTES = 1 << 16  # allowed for what a form puts around its file
@@ -34,8 +36,9 @@ def stalled(seconds: float, what: str) -> HttpError:
 class Upload:
     """The multipart field `file`, or else the whole body."""
 
-    def __init__(self, settings: Settings, max_bytes: int, limit_name: str) -> None:
-        self._settings, self._max_bytes, self._limit_name = settings, max_bytes, limit_name
+    def __init__(self, service: Service, max_bytes: int, limit_name: str) -> None:
+        self._settings, self._threads = service.settings, service.disk_threads
+        self._max_bytes, self._limit_name = max_bytes, limit_name
         self._pieces: Pieces = []
         self._spool: BinaryIO | None = None
         self._spooled_bytes = 0
@@ -46,7 +49,7 @@ class Upload:
     async def __aexit__(self, *_: object) -> None:
         self._pieces.clear()
         if self._spool:
-            await asyncio.to_thread(self._spool.close)  # freeing gigabytes takes a while
+            await in_thread(self._threads, self._spool.close)  # freeing gigabytes takes a while
 
     async def read(self, scope: Scope, receive: Receive) -> BinaryIO:
         content_type = scope["state"]["headers"].get(b"content-type", b"")
@@ -56,7 +59,8 @@ class Upload:
         if (declared := declared_bytes(scope)) > allowed:
             raise self._too_large()
         if declared > MEMORY_BYTES:
-            await asyncio.to_thread(check_disk, declared, self._settings.min_free_disk_bytes)
+            floor = self._settings.min_free_disk_bytes
+            await in_thread(self._threads, partial(check_disk, declared, floor))
 
         received = flushed = 0
         while True:
@@ -71,9 +75,10 @@ class Upload:
                 raise self._too_large()
             (form.write if form else self._pieces.append)(message["body"])
             if not message["more_body"]:
+                scope["state"]["body_read"] = True
                 break
             if received - flushed > MEMORY_BYTES:
-                await asyncio.to_thread(self._flush)
+                await in_thread(self._threads, self._flush)
                 flushed = received
 
         if form:
@@ -81,7 +86,7 @@ class Upload:
         if self._spooled_bytes + sum(map(len, self._pieces)) > self._max_bytes:
             raise self._too_large()
         if self._spool:
-            await asyncio.to_thread(self._flush)
+            await in_thread(self._threads, self._flush)
             self._spool.seek(0)
             return self._spool
         file = io.BytesIO(b"".join(self._pieces))

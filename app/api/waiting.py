@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from app.errors import NotFound
 from app.serving import metrics
 from app.serving.model import LoadedModel
 from app.serving.pool import Pool
-from app.serving.service import Service
+from app.serving.threads import Threads
 
 T = TypeVar("T")
 
@@ -19,23 +19,23 @@ LOAD_SECONDS = 60
 _waiting = metrics.QUEUE_DEPTH.labels("thread")
 
 
-def in_thread(service: Service, function: Callable[[], T]) -> asyncio.Future[T]:
+def in_thread(threads: Threads, function: Callable[[], T]) -> asyncio.Future[T]:
     loop = asyncio.get_running_loop()
     future: asyncio.Future[T] = loop.create_future()
 
-    def deliver(setter: Callable[[object], None], outcome: object) -> None:
+    def deliver(setter: Callable[[Any], None], outcome: object) -> None:
         if not future.cancelled():
             setter(outcome)
 
     def task() -> None:
         _waiting.dec()
         try:
-            loop.call_soon_threadsafe(deliver, future.set_result, function())  # type: ignore[arg-type]
+            loop.call_soon_threadsafe(deliver, future.set_result, function())
         except Exception as error:
-            loop.call_soon_threadsafe(deliver, future.set_exception, error)  # type: ignore[arg-type]
+            loop.call_soon_threadsafe(deliver, future.set_exception, error)
 
     _waiting.inc()
-    service.threads.run(task)
+    threads.run(task)
     return future
 
 

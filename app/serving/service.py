@@ -16,6 +16,7 @@ from app.serving.pool import Pool
 from app.serving.threads import Threads
 from app.settings import Settings
 
+DISK_THREADS = 4
 GPU_THREADS = 16  # at least: each waits with one request, so they bound what a batch can join
 
 
@@ -36,6 +37,7 @@ class Service:
             self.batcher = stack.enter_context(closing(Batcher(helpers=cores)))
             threads = threads if self.device == "cpu" else max(2 * threads, GPU_THREADS)
             self.threads = stack.enter_context(closing(Threads(threads, "classify")))
+            self.disk_threads = stack.enter_context(closing(Threads(DISK_THREADS, "disk")))
             self.close = stack.pop_all().close
 
     def try_inference(self, model: LoadedModel) -> None:

@@ -1,0 +1,165 @@
+"""Short, long, bad and abandoned uploads at twice the rate that the server can take.
+
+Every answer must be right or a clean refusal, and nothing may be left over. Exits with 1 otherwise.
+"""
+
+import argparse
+import asyncio
+import io
+import json
+import random
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+
+from benchmarks.server import Server, eventually, serve
+
+RATE = 44100
+MIX = {"short": 84, "compressed": 4, "long": 2, "bad": 4, "half sent": 3, "abandoned": 3}
+MEMORY_GROWTH = 1.15  # allowed from the second fifth of the run to the last
+MAX_CONNECTIONS = 800
+
+
+class Upload(NamedTuple):
+    data: bytes
+    expected: dict[str, float] | None  # None for what is not audio
+
+
+def recording(seconds: float, seed: int, kind: str = "WAV") -> bytes:
+    rng, file = np.random.default_rng(seed), io.BytesIO()
+    index = np.arange(round(seconds * RATE))
+    tone = np.sin(index * rng.uniform(0.02, 0.5)) * np.sin(index * rng.uniform(1e-5, 1e-3))
+    soundfile.write(file, 0.3 * tone + rng.normal(0, 0.02, len(index)), RATE, format=kind)
+    return file.getvalue()
+
+
+class Soak:
+    def __init__(self, server: Server) -> None:
+        self.server, self.random, self.outcomes = server, random.Random(0), Counter[str]()
+        long = [self.known(recording(60, 0))]
+        self.uploads = {
+            "short": [self.known(recording(5, seed)) for seed in range(16)],
+            "compressed": [self.known(recording(5, 0, kind)) for kind in ("FLAC", "MP3", "OGG")],
+            "bad": [Upload(b"not audio " * size, None) for size in (0, 1000, 300_000)],
+            **dict.fromkeys(["long", "half sent", "abandoned"], long),
+        }
+
+    def known(self, data: bytes) -> Upload:
+        answer = self.server.client.post("/classify", content=data).raise_for_status()
+        return Upload(data, answer.json()["probabilities"])
+
+    async def request(self) -> None:
+        (kind,) = self.random.choices(list(MIX), list(MIX.values()))
+        try:
+            outcome = await self.exchange(kind, self.random.choice(self.uploads[kind]))
+        except (OSError, ValueError) as error:
+            outcome = f"WRONG: {type(error).__name__}"
+        self.outcomes[outcome] += 1
+
+    async def exchange(self, kind: str, upload: Upload) -> str:
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.server.port)
+        with closing(writer):
+            size = len(upload.data)
+            writer.write(b"POST /classify HTTP/1.0\r\nContent-Length: %d\r\n\r\n" % size)
+            writer.write(memoryview(upload.data)[: size // 2 if kind == "half sent" else size])
+            await writer.drain()
+            if kind in ("half sent", "abandoned"):
+                return "Left by the client"
+            head, body = (await reader.read()).split(b"\r\n\r\n", 1)
+        status, answer = int(head.split()[1]), json.loads(body)
+        if status == 429 and b"retry-after" in head:
+            return "Refused with 429"
+        if upload.expected is None:
+            return "Refused as not audio" if status == 422 else f"WRONG: {status}"
+        is_right = status == 200 and all(
+            abs(answer["probabilities"][label] - value) < 1e-4
+            for label, value in upload.expected.items()
+        )
+        return "Answered rightly" if is_right else f"WRONG: {status}"
+
+    async def capacity(self, seconds: float) -> float:
+        """Requests a second from clients that wait for their answers."""
+        deadline = time.monotonic() + seconds
+
+        async def client() -> None:
+            while time.monotonic() < deadline:
+                await self.request()
+
+        await asyncio.gather(*(client() for _ in range(16)))
+        return self.outcomes.total() / seconds
+
+    async def flood(self, rate: float, seconds: float) -> list[float]:
+        """Requests arrive on time, answered or not. Returns the server's megabytes each second."""
+        self.outcomes.clear()
+        began, sent, connections = time.monotonic(), 0, asyncio.Semaphore(MAX_CONNECTIONS)
+        async with asyncio.TaskGroup() as tasks:
+            watched = tasks.create_task(asyncio.to_thread(list, self.watch(began + seconds)))
+            while (elapsed := time.monotonic() - began) < seconds:
+                if sent < elapsed * rate:
+                    await connections.acquire()
+                    tasks.create_task(self.request()).add_done_callback(
+                        lambda _: connections.release()
+                    )
+                    sent += 1
+                else:
+                    await asyncio.sleep(0.002)
+        return watched.result()
+
+    def watch(self, until: float) -> Iterator[float]:
+        while time.monotonic() < until:
+            if not self.server.client.get("/readyz").is_success:
+                self.outcomes["WRONG: not ready"] += 1
+            yield self.server.process.memory_info().rss / 1e6
+            time.sleep(1)
+
+
+def held(server: Server) -> dict[str, int]:
+    """Once it is idle."""
+    eventually(lambda: not server.metric("earmark_in_flight"))
+    time.sleep(4)  # refused connections linger
+    return {
+        "Threads": server.process.num_threads(),
+        "Descriptors": server.process.num_fds(),
+        "Temporary files": len(server.temporary_files()),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=25)
+    seconds = parser.parse_args().seconds
+    with TemporaryDirectory() as home, serve(Path(home)) as server:
+        soak = Soak(server)
+        capacity = asyncio.run(soak.capacity(8))
+        before = held(server)
+        megabytes = asyncio.run(soak.flood(2 * capacity, seconds))
+        after = held(server)
+        failures = sum(line["level"] == "error" for line in server.log())
+
+    fifth = len(megabytes) // 5
+    early, late = map(statistics.median, (megabytes[fifth : 2 * fifth], megabytes[-fifth:]))
+    rows = {
+        "Capacity, requests a second": f"{capacity:.0f}",
+        f"Offered for {seconds:g} s": f"{soak.outcomes.total() / seconds:.0f}",
+        **{outcome: f"{count:,}" for outcome, count in sorted(soak.outcomes.items())},
+        "Errors in the log": str(failures),
+        "Memory in MB: second fifth, last fifth": f"{early:.0f}, {late:.0f}",
+        **{f"{name}: before, after": f"{before[name]}, {after[name]}" for name in before},
+    }
+    print("| | |\n|---|--:|", *(f"| {name} | {value} |" for name, value in rows.items()), sep="\n")
+    is_wrong = failures or any(outcome.startswith("WRONG") for outcome in soak.outcomes)
+    is_leaking = late > early * MEMORY_GROWTH or any(after[name] > before[name] for name in before)
+    sys.exit(bool(is_wrong or is_leaking))
+
+
+if __name__ == "__main__":
+    main()
