@@ -34,7 +34,7 @@ class Unknown(Frozen):
             "unknown.prototypes": (classes, width),
             "unknown.offsets": (classes, 2),
             "unknown.negatives": (self.negatives, width),
-            "unknown.limits": (classes,),
+            "unknown.reaches": (classes,),
         }
 
 

@@ -1,5 +1,6 @@
 """What a network makes of a dataset's frames, cut as serving cuts them, within a bounded size."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,20 +25,31 @@ class FrameTable(NamedTuple):
     clips: Indices
 
 
-def score_frames(manifest: Manifest, runner: Runner, clips: Clips, limit: int) -> FrameTable:
+def served_spans(manifest: Manifest, samples: Floats) -> list[Span]:
+    """A recording's audible frames."""
+    frame, floor = manifest.network.frame_samples, 10 ** (manifest.silence_dbfs / 20)
+    framer = Framer(frame, manifest.hop_samples(), manifest.padding, EXCERPT_FRAMES)
+    return [
+        Span(stretch.samples, starts)
+        for stretch in [*framer.push(samples), *framer.finish()]
+        if len(starts := stretch.starts[audible(stretch, frame, floor)])
+    ]
+
+
+def score_frames(
+    manifest: Manifest,
+    runner: Runner,
+    clips: Clips,
+    limit: int,
+    change: Callable[[Floats], Floats] = np.asarray,
+) -> FrameTable:
     """About `limit` frames at most. Past that, rare classes and short clips are kept first."""
     frame, hop = manifest.network.frame_samples, manifest.hop_samples()
-    floor = 10 ** (manifest.silence_dbfs / 20)
     widths = manifest.network.classes, manifest.network.embedding_width
     nothing = Scores(*(np.empty((0, width), np.float32) for width in widths))
 
     def score(samples: Floats) -> Scores:
-        framer = Framer(frame, hop, manifest.padding, EXCERPT_FRAMES)
-        spans = [
-            Span(stretch.samples, starts)
-            for stretch in [*framer.push(samples), *framer.finish()]
-            if len(starts := stretch.starts[audible(stretch, frame, floor)])
-        ]
+        spans = served_spans(manifest, change(samples))
         return runner.score(spans) if spans else nothing
 
     excerpts, owners = _excerpts(clips, frame, hop, limit)

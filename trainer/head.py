@@ -8,7 +8,9 @@ from app.arrays import Floats, Indices
 from trainer.frames import frame_weights
 
 PENALTY = 5e-3  # on the squared weights, for each class, with embeddings of unit variance in all
-ITERATIONS = 80
+ITERATIONS = 60
+AXES = 64
+AXIS_VARIANCE = 0.005  # about the most that one of them keeps
 
 
 def fit_head(
@@ -23,6 +25,8 @@ def fit_head(
     centre = weights @ x
     spread = (weights @ torch.linalg.vector_norm(x.sub_(centre), dim=1) ** 2).sqrt().clamp(min=1e-6)
     x /= spread
+    axes, damping = _nuisance_axes(x, y, weights)
+    x.addmm_(x @ axes * damping, axes.T, alpha=-1)
     classes = y.shape[1]
     if not multi_label:
         y[y.sum(1) == 0] = 1 / classes  # background favours no class
@@ -45,5 +49,18 @@ def fit_head(
         return total.detach()
 
     optimiser.step(loss)  # type: ignore[no-untyped-call]
-    scaled = weight.detach() / spread
+    scaled = weight.detach().addmm(weight.detach() @ axes * damping, axes.T, alpha=-1) / spread
     return scaled.numpy(), (bias.detach() - scaled @ centre).numpy()
+
+
+def _nuisance_axes(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The directions along which frames of one class differ most, and the share to take off each.
+    With those damped, the penalty favours what a class's clips have in common."""
+    _, group = y.unique(dim=0, return_inverse=True)
+    totals = torch.bincount(group, weights)
+    means = x.new_zeros(len(totals), x.shape[1]).index_add_(0, group, x * weights[:, None])
+    residuals = (x - (means / totals[:, None])[group]).mul_(weights.sqrt()[:, None])
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        _, spreads, axes = torch.svd_lowrank(residuals, min(AXES, *x.shape))
+    return axes, 1 - (AXIS_VARIANCE / (spreads**2 + AXIS_VARIANCE)).sqrt()

@@ -19,7 +19,7 @@ NUISANCES = 300
 NEGATIVES = 96  # at most, of synthetic sounds and again of background
 # A negative vetoes within this share of the distance that nine in ten of a class's clips keep from
 # all negatives. So a class that is itself a tone or a hiss is left alone.
-VETO_REACH, VETO_QUANTILE = 0.6, 0.9
+VETO_REACH, VETO_QUANTILE = 0.6, 0.1
 
 
 def locate(manifest: Manifest, runner: Runner, fitted: Clips) -> Tensors:
@@ -39,9 +39,9 @@ def locate(manifest: Manifest, runner: Runner, fitted: Clips) -> Tensors:
     synthetic = directions(_nuisances(manifest, runner).embeddings, centre)
     background = points[~targets.any(axis=1)]
     negatives = np.concatenate([_summarise(synthetic), _summarise(background)])
-    closeness = nearest(points, negatives)
-    limits = [
-        _limit(closeness[_best_frames(clips, np.flatnonzero(members), own)])
+    distances = 1 - nearest(points, negatives)
+    reaches = [
+        _reach(distances[_best_frames(clips, np.flatnonzero(members), own)])
         for members, own in zip(targets.T, cosines.T, strict=True)
     ]
     return {
@@ -49,7 +49,7 @@ def locate(manifest: Manifest, runner: Runner, fitted: Clips) -> Tensors:
         "unknown.prototypes": prototypes,
         "unknown.offsets": OFFSET_SHARE * offsets,
         "unknown.negatives": negatives,
-        "unknown.limits": np.array(limits, np.float32),
+        "unknown.reaches": np.array(reaches, np.float32),
     }
 
 
@@ -82,8 +82,5 @@ def _best_frames(clips: Indices, frames: Indices, values: Floats) -> Indices:
     return falling[np.unique(clips[falling], return_index=True)[1]]
 
 
-def _limit(closeness: Floats) -> float:
-    if not len(closeness):
-        return 1.0
-    distance = 1 - float(np.quantile(closeness, VETO_QUANTILE))
-    return 1 - VETO_REACH * distance + 1e-5  # clear of rounding, where the distance is none
+def _reach(distances: Floats) -> float:
+    return VETO_REACH * float(np.quantile(distances, VETO_QUANTILE)) if len(distances) else 0.0

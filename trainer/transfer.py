@@ -20,7 +20,7 @@ from app.networks.layers import Dense
 from app.networks.network import Network
 from trainer.cache import Clips
 from trainer.fit import EpochRecord, Fitted, fit
-from trainer.frames import score_frames
+from trainer.frames import FrameTable, score_frames
 from trainer.head import fit_head
 from trainer.recipe import Recipe
 
@@ -57,8 +57,7 @@ class Transfer:
         on_epoch: Callable[[EpochRecord], object] | None = None,
     ) -> Fitted:
         network = self._network(len(train.labels))
-        limit = HEAD_VALUES // network.embedding_width
-        _, embeddings, clips = score_frames(self._headless, self._body, train, limit)
+        _, embeddings, clips = self._examples(train)
         head = fit_head(embeddings, clips, train.targets, multi_label=train.multi_label)
         tensors = self._tensors(network, *head)
         if not self._recipe.fine_tune:
@@ -81,6 +80,20 @@ class Transfer:
             return load_runner(bundle, self._device)
         *_, weight, bias = bundle.manifest.network.tensors
         return _Headed(self._body, bundle.tensors[weight], bundle.tensors[bias])
+
+    def _examples(self, clips: Clips) -> FrameTable:
+        """The served frames, and half as many again both quieter and louder, since a body hears
+        level and a few clips do not cover its range."""
+        manifest = self._headless
+        limit = HEAD_VALUES // manifest.network.embedding_width
+        tables = [score_frames(manifest, self._body, clips, limit // 2)]
+        if self._recipe.augment:
+            sparse = manifest.model_copy(update={"overlap": 0.0})
+            tables += [
+                score_frames(sparse, self._body, clips, limit // 4, change)
+                for change in (_quieter, _louder)
+            ]
+        return FrameTable(*map(np.concatenate, zip(*tables, strict=True)))
 
     def _network(self, classes: int) -> Network:
         base = self._base.manifest.network
@@ -120,6 +133,15 @@ class Transfer:
         blank = np.zeros((1, network.embedding_width), np.float32), np.zeros(1, np.float32)
         bundle = seal(self._headless, self._tensors(network, *blank))
         return Remembering(load_runner(bundle, self._device), network.frame_samples)
+
+
+def _quieter(samples: Floats) -> Floats:
+    return samples * np.float32(0.15)
+
+
+def _louder(samples: Floats) -> Floats:
+    gain = 0.9 / max(float(np.abs(samples).max()), 0.009)
+    return samples * np.float32(gain)
 
 
 class _Wrapper(Runner):

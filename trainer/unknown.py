@@ -56,8 +56,8 @@ def calibrate(
     pooled = _pool(trials)
     rule = _rule(pooled, manifest, len(located["unknown.negatives"]))
 
-    audible = ~pooled.like.vetoed & (pooled.like.familiarity(rule.logit_weight) >= rule.hold)
-    peaks = _peaks(probabilities(pooled.logits, manifest) * audible[:, None], pooled.clips)
+    heard = (pooled.like.clearance >= 1) & (pooled.like.familiarity(rule.logit_weight) >= rule.hold)
+    peaks = _peaks(probabilities(pooled.logits, manifest) * heard[:, None], pooled.clips)
     update = {"unknown": rule, "thresholds": choose_thresholds(peaks, pooled.targets)}
     return manifest.model_copy(update=update), {**tensors, **located}
 
@@ -100,13 +100,13 @@ def _rule(trial: Trial, manifest: Manifest, negatives: int) -> Unknown:
         wrong = 0.0  # halfway from the class to a sound that has nothing in common with it
     loosest = typical - LEAST_SLACK * (typical - wrong)
 
-    threshold = min(_lower_bound(known, REFUSED_SHARE), loosest)
+    threshold = min(lower_bound(known, REFUSED_SHARE), loosest)
     own = familiarity[trial.targets[trial.clips, trial.like.classes] > 0]
     return Unknown(
         logit_weight=logit_weight,
         threshold=threshold,
-        hold=min(_lower_bound(own, DROPPED_SHARE), threshold) if len(own) else threshold,
-        sure=min(_lower_bound(known, DOUBTED_SHARE), loosest),
+        hold=min(lower_bound(own, DROPPED_SHARE), threshold) if len(own) else threshold,
+        sure=min(lower_bound(known, DOUBTED_SHARE), loosest),
         negatives=negatives,
     )
 
@@ -116,7 +116,7 @@ def _peaks(values: NDArray[Any], clips: Indices) -> Floats:
     return np.maximum.reduceat(values, np.flatnonzero(np.diff(clips, prepend=-1)))
 
 
-def _lower_bound(values: Floats, share: float) -> float:
+def lower_bound(values: Floats, share: float) -> float:
     """A new value falls below the k-th lowest of n with probability k / (n + 1). Where n is too
     small for that to be `share`, the tail below the lowest is taken to be exponential."""
     beyond = max(0.0, -math.log(share * (len(values) + 1)))

@@ -1,7 +1,7 @@
 """Saying that a sound is none of a model's classes.
 
 A frame's *familiarity* is how closely its embedding points along its likeliest class's prototype,
-plus a share of that class's logit. A frame that lies close to a known negative has none.
+plus a share of that class's logit. A frame within reach of a *negative*, such as a hiss, is vetoed.
 """
 
 import math
@@ -18,6 +18,7 @@ from app.manifest import Unknown
 
 # Refused audio counts as one new chance of a false alarm in this time.
 CHANCE_SECONDS = 10
+LEAST_DISTANCE = 1e-5  # below it is rounding
 
 
 class Likeness(NamedTuple):
@@ -25,7 +26,7 @@ class Likeness(NamedTuple):
 
     classes: Indices  # the likeliest
     terms: Floats  # [frames, 2]: the cosine and the logit, each less its class's offset
-    vetoed: NDArray[np.bool_]
+    clearance: Floats  # the distance to the nearest negative, in its class's reaches
 
     def familiarity(self, logit_weight: float) -> Floats:
         return self.terms[:, 0] + np.float32(logit_weight) * self.terms[:, 1]
@@ -50,8 +51,9 @@ def likeness(scores: Scores, tensors: Tensors) -> Likeness:
     terms = -tensors["unknown.offsets"][classes]
     terms[:, 0] += np.vecdot(points, tensors["unknown.prototypes"][classes])
     terms[:, 1] += scores.logits.max(axis=1)
-    vetoed = nearest(points, tensors["unknown.negatives"]) > tensors["unknown.limits"][classes]
-    return Likeness(classes, terms, vetoed)
+    distances = np.maximum(LEAST_DISTANCE, 1 - nearest(points, tensors["unknown.negatives"]))
+    reaches = np.maximum(LEAST_DISTANCE, tensors["unknown.reaches"][classes])
+    return Likeness(classes, terms, distances / reaches)
 
 
 class Judge:
@@ -65,13 +67,14 @@ class Judge:
     ) -> None:
         manifest = bundle.manifest
         self._rule, self._tensors = manifest.unknown, bundle.tensors
-        self._hop_seconds = hop_samples / manifest.network.sample_rate
+        self._chance_frames = CHANCE_SECONDS * manifest.network.sample_rate / hop_samples
         self._overlapping = manifest.activation == "sigmoid"
         if self._overlapping and self._rule:
             self._on = np.minimum(thresholds, manifest.event_thresholds, dtype=np.float32)
             self._off = self._on * np.float32(1 - hysteresis)
         self._previous: int | None = None  # the class of the last frame, if it was known
         self._best: dict[int, float] = {}  # each class's most familiar frame
+        self._vetoes = 0.0  # their share of the last few frames
         self._frames = self._known = 0
         self._refused = self._refused_sum = self._refused_squares = 0.0
 
@@ -87,8 +90,11 @@ class Judge:
             holds &= (probabilities >= self._off).any(axis=1)
 
         known = []
-        columns = like.classes, familiarity, like.vetoed, starts, holds
-        for index, value, vetoed, start, hold in zip(*(c.tolist() for c in columns), strict=True):
+        columns = [c.tolist() for c in (like.classes, familiarity, like.clearance, starts, holds)]
+        for index, value, clearance, start, hold in zip(*columns, strict=True):
+            # A steady hiss strays out of reach now and then, so vetoes widen the reach for a while.
+            vetoed = clearance < 1 + self._vetoes
+            self._vetoes += ((clearance < 1) - self._vetoes) / 4
             heard = not vetoed and (start or (hold and index == self._previous))
             self._previous = index if heard else None
             known.append(heard)
@@ -103,20 +109,21 @@ class Judge:
         return np.array(known, bool)
 
     def label(self, aggregate: Floats) -> int | None:
-        """The recording's class, if any. Where most frames are other sounds, the aggregate says
-        only what those resemble, so the class that was heard most clearly wins."""
+        """The recording's class, if any. Where a long one is mostly other sounds, the aggregate
+        says only what those resemble, so the class that was heard most clearly wins."""
         if not self._rule:
             return int(aggregate.argmax())
         bar = self._bar(self._rule)
         heard = sorted(index for index, best in self._best.items() if best >= bar)
-        if self._overlapping or 2 * self._known >= self._frames:
+        outweighed = self._frames - self._known > max(self._known, self._chance_frames)
+        if self._overlapping or not outweighed:
             return max(heard, key=aggregate.item, default=None)
         return max(heard, key=self._best.__getitem__, default=None)
 
     def _bar(self, rule: Unknown) -> float:
         """Hours of other sound reach the threshold by chance, so a class must also beat the peak
         that the refused frames' own spread predicts, or else be beyond doubt."""
-        chances = self._refused * self._hop_seconds / CHANCE_SECONDS
+        chances = self._refused / self._chance_frames
         if chances <= 1:
             return -math.inf
         mean = self._refused_sum / self._refused
