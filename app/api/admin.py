@@ -52,6 +52,9 @@ class KeyRequest(BaseModel):
     admin: bool = False
 
 
+PLAIN_ROLLBACK, PLAIN_KEY = Rollback(), KeyRequest()  # what an empty body asks for
+
+
 async def _change(service: Service, change: Callable[..., T], *args: Any, **fields: Any) -> T:
     outcome = await run_in_threadpool(change, *args, **fields)
     await follow(service.pool)
@@ -107,10 +110,10 @@ async def promote(request: Request, service: TheService, name: Name, body: Promo
 
 @router.post("/models/{name}/rollback")
 async def rollback(
-    request: Request, service: TheService, name: Name, body: Rollback | None = None
+    request: Request, service: TheService, name: Name, body: Rollback = PLAIN_ROLLBACK
 ) -> Change:
     """End the alias's canary, or else go back to the version before."""
-    return await _checked(request, service.registry.rollback, name, **dict(body or Rollback()))
+    return await _checked(request, service.registry.rollback, name, **dict(body))
 
 
 @router.put("/models/{name}/canary")
@@ -133,9 +136,9 @@ def get_history(service: TheService, name: Name) -> list[Change]:
 
 
 @router.post("/keys", status_code=201)
-async def create_key(service: TheService, body: KeyRequest | None = None) -> NewKey:
+async def create_key(service: TheService, body: KeyRequest = PLAIN_KEY) -> NewKey:
     """The answer is the only place where the secret is ever shown."""
-    return await _change(service, service.registry.keys.create, **dict(body or KeyRequest()))
+    return await _change(service, service.registry.keys.create, **dict(body))
 
 
 @router.get("/keys")

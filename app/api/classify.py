@@ -39,7 +39,8 @@ class Classify:
                     watcher.cancel()
 
     def query(self, scope: Scope) -> ClassifyQuery:
-        return parse_query(ClassifyQuery, scope["query_string"])
+        query: ClassifyQuery = parse_query(ClassifyQuery, scope["query_string"])
+        return query
 
     def work(self, file: BinaryIO, model: LoadedModel, query: ClassifyQuery) -> Chunks:
         return classify_file(self.service, file, model, query, query.format)

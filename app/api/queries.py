@@ -1,7 +1,7 @@
 """The query strings of the routes that classify."""
 
 from functools import lru_cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 from urllib.parse import parse_qs
 
 from pydantic import Field, ValidationError
@@ -33,13 +33,9 @@ class StreamQuery(ModelQuery):
 Query = TypeVar("Query", bound=ModelQuery)
 
 
+@lru_cache(maxsize=256)
 def parse_query(kind: type[Query], query_string: bytes) -> Query:
     """A misspelt or contradicting parameter is refused: ignoring it would give a wrong answer."""
-    return _parse(kind, query_string)  # type: ignore[no-any-return, arg-type]
-
-
-@lru_cache(maxsize=256)
-def _parse(kind: type[ModelQuery], query_string: bytes) -> Any:
     fields: dict[str, object] = {}
     for name, values in parse_qs(query_string.decode(errors="replace")).items():
         if name not in kind.model_fields:

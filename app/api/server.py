@@ -54,7 +54,7 @@ def _listen(host: str, port: int) -> socket.socket:
             (host, port), family=family, backlog=2048, dualstack_ipv6=host == "::"
         )
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+        reason = (error.strerror or "").partition(" (")[0]  # the rest repeats the address
         raise Unavailable(
             f"Cannot listen on {host} port {port}: {reason}. Choose another --host or --port."
         ) from error
