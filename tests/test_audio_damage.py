@@ -76,6 +76,11 @@ def test_a_dropout_keeps_its_length():
     assert info.warnings == ("Damaged or missing audio was replaced by silence: 1.01 to 21.01 s.",)
 
 
+def test_wild_timestamps_do_not_make_days_of_silence():
+    _, info = retimed(lambda seconds: seconds + 86400 * (seconds > 1))
+    assert (info.duration, info.complete) == (pytest.approx(4, abs=0.03), False)
+
+
 @pytest.mark.parametrize("retime", [lambda seconds: seconds * 1.05, lambda seconds: seconds + 30])
 def test_a_clock_that_drifts_or_starts_late_is_not_damage(retime):
     _, info = retimed(retime)

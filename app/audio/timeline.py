@@ -4,6 +4,7 @@ from app.audio import layout
 from app.audio.container import Container, Packet
 
 UNCONFIRMED_GAP_SECONDS = 60  # a longer jump needs a header or lost bytes that account for it
+MAX_FILL_SECONDS = 3600  # in all, plus ten times the real audio so far
 SPARSE_FORMATS = ("matroska", "mov", "ogg", "flv", "asf", "mpeg", "mpegts")  # can skip time
 HARMLESS_TAIL_BYTES = 2000
 
@@ -49,7 +50,9 @@ class ByTimestamps(Timeline):
         super().__init__(container)
         self._tick = container.tick_seconds
         # Timestamps in milliseconds usually come from a wall clock, and jitter.
-        self._jitter = 0.1 if self._tick >= 0.001 else 1e-4 if container.format == "flac" else 0.03
+        self._jitter = 0.1 if self._tick >= 0.001 else 0.03
+        if container.format == "flac":
+            self._jitter = 1e-4
         self._origin: float | None = None  # the timestamp of the first sample
         self._expected = 0.0  # where the next packet's timestamp should put it
         self._lost_seconds: float | None = None
@@ -87,6 +90,8 @@ class ByTimestamps(Timeline):
     def _is_believable(self, gap: float, packet: Packet) -> bool:
         kind, declared = self._container.format, self._container.declared_seconds
         if kind not in (*SPARSE_FORMATS, "flac"):  # the rest store no timestamps
+            return False
+        if self.seconds + gap > MAX_FILL_SECONDS + 11 * self._good_seconds:
             return False
         if kind in SPARSE_FORMATS and declared and self.seconds < declared:
             return self.seconds + gap < declared + 1
