@@ -2,11 +2,14 @@ import base64
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import numpy as np
 import pytest
 from huggingface_hub import InferenceClient
 from huggingface_hub.errors import HfHubHTTPError
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from app.api.schemas import Classification
 from app.api.uploads import MEMORY_BYTES
@@ -218,3 +221,22 @@ def test_hugging_faces_client(server, top_k):
 )
 def test_a_bad_hugging_face_request_is_explained(server, body, cause):
     assert cause in problem(server.client.post("/huggingface", json=body), 422, "invalid_parameter")
+
+
+NUMBERS = st.floats(0, 1).map(str) | st.integers(-1, 10**30).map(str) | st.floats().map(str)
+VALUES = {
+    **dict.fromkeys(["overlap", "top_k", "hysteresis", "merge_gap", "min_duration"], NUMBERS),
+    "threshold": NUMBERS | st.text(),
+    "label": st.sampled_from(["rain", "RAIN"]) | st.text(),
+    "format": st.sampled_from(list(MEDIA_TYPES)),
+    "aggregate": st.sampled_from(["mean", "vote", "max"]),
+    "start_time": st.datetimes(timezones=st.timezones()).map(datetime.isoformat),
+    **dict.fromkeys(["frames", "waveform"], st.booleans()),
+}
+
+
+@settings(max_examples=150)
+@given(data=st.data(), names=st.sets(st.sampled_from(sorted(VALUES)), min_size=1, max_size=3))
+def test_no_parameters_make_real_audio_a_server_error(server, data, names):
+    query = {name: data.draw(VALUES[name]) for name in sorted(names)}
+    assert server.client.post("/classify", params=query, content=CLIP).status_code in (200, 422)

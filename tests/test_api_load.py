@@ -134,8 +134,14 @@ def test_a_stalled_upload_is_refused(impatient):
 
 
 def test_a_client_that_stops_reading_is_cut_off(impatient, hour):
-    with begin(impatient, len(hour), hour, "/classify?format=ndjson&overlap=0.9&model=tiny"):
-        eventually(lambda: impatient.metric("earmark_requests_total", status="408", model="tiny"))
+    def peers():
+        return [each.raddr for each in impatient.process.net_connections("tcp")]
+
+    path = "/classify?format=ndjson&overlap=0.9&model=tiny"
+    with begin(impatient, len(hour), hour, path) as connection:
+        eventually(lambda: impatient.metric("earmark_requests_total", model="tiny"))
+        assert impatient.metric("earmark_requests_total", model="tiny", status="200") == 0
+        eventually(lambda: connection.getsockname() not in peers())
         eventually(lambda: is_idle(impatient))
 
 

@@ -171,6 +171,7 @@ def test_everyone_gets_their_own_scores(recordings, lanes, batch_samples):
 
 
 def test_a_job_pauses_when_its_turn_is_over_and_tidies_up_when_cancelled(monkeypatch):
+    monkeypatch.setattr(jobs, "FIRST_TURN_SECONDS", 0)
     monkeypatch.setattr(jobs, "TURN_SECONDS", 0)
     tidied = SimpleQueue()
 

@@ -67,12 +67,14 @@ class Status(BaseModel):
 
 
 @probes.get("/healthz")
+@probes.head("/healthz", include_in_schema=False)
 async def check_health() -> Ok:
     """The process answers."""
     return Ok()
 
 
 @probes.get("/readyz")
+@probes.head("/readyz", include_in_schema=False)
 async def check_readiness(request: Request) -> Ok:
     """The default model is warm and inference is running."""
     await request.app.state.readiness.check()

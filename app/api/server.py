@@ -9,6 +9,7 @@ import socket
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -24,11 +25,18 @@ from app.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+DESCRIPTORS = 65536
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, or it would reuse a connection as it closes
 
 
 def serve(settings: Settings, host: str, port: int, workers: int) -> None:
+    _allow_more_descriptors()
     with _listen(host, port) as listener:
+        # Connections inherit these. Closing one is not enough if its peer never takes the rest.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if sys.platform == "linux":
+            patience_ms = min(round(2000 * settings.stall_seconds), 2**31 - 1)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience_ms)
         build = partial(_build, settings, listener.getsockname()[:2], workers)
         if workers == 1:
             # Having drained, uvicorn raises the signal again; a clean stop is not a failure.
@@ -45,6 +53,15 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
                 settings, build, factory=True, workers=workers, timeout_worker_healthcheck=20
             )
             Multiprocess(config, [listener]).run()
+
+
+def _allow_more_descriptors() -> None:
+    """The usual soft limit is lower than what the slots allow."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, DESCRIPTORS)), hard))
 
 
 def _listen(host: str, port: int) -> socket.socket:

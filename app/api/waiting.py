@@ -16,27 +16,34 @@ T = TypeVar("T")
 REFRESH_SECONDS = 1
 LOAD_SECONDS = 60
 
-_waiting = metrics.QUEUE_DEPTH.labels("thread")
+_queue_depth = metrics.QUEUE_DEPTH.labels("thread")
 
 
 def in_thread(threads: Threads, function: Callable[[], T]) -> asyncio.Future[T]:
     loop = asyncio.get_running_loop()
-    future: asyncio.Future[T] = loop.create_future()
+    # Taken out on delivery: a traceback leads back here, and a cycle would keep the upload.
+    waiting: list[asyncio.Future[T]] = [loop.create_future()]
 
-    def deliver(setter: Callable[[Any], None], outcome: object) -> None:
-        if not future.cancelled():
-            setter(outcome)
+    def deliver(result: Any, error: Exception | None) -> None:
+        if (future := waiting.pop()).cancelled():
+            return
+        if error:
+            future.set_exception(error)
+        else:
+            future.set_result(result)
 
     def task() -> None:
-        _waiting.dec()
+        _queue_depth.dec()
         try:
-            loop.call_soon_threadsafe(deliver, future.set_result, function())
+            result = function()
         except Exception as error:
-            loop.call_soon_threadsafe(deliver, future.set_exception, error)
+            loop.call_soon_threadsafe(deliver, None, error)
+        else:
+            loop.call_soon_threadsafe(deliver, result, None)
 
-    _waiting.inc()
+    _queue_depth.inc()
     threads.run(task)
-    return future
+    return waiting[0]
 
 
 async def _wait(futures: list[Future[None]], seconds: float) -> None:

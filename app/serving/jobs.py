@@ -15,6 +15,7 @@ from app.serving.service import Service
 
 Chunks = Generator[bytes, None, None]
 
+FIRST_TURN_SECONDS = 0.05  # so that a short clip is done in one, and queues only once
 TURN_SECONDS = 0.01
 TURN_BYTES = 1 << 19
 BLOCKS_BETWEEN_DISK_CHECKS = 8
@@ -25,12 +26,13 @@ class Job:
 
     def __init__(self, chunks: Chunks) -> None:
         self._chunks = chunks
+        self._turn_seconds = FIRST_TURN_SECONDS
         self.cancelled = False  # the next turn, or the one under way, then only tidies up
         self.finished = False
 
     def take_turn(self) -> bytes:
         """Works for a short while, and returns what is ready to be sent."""
-        deadline = time.monotonic() + TURN_SECONDS
+        deadline, self._turn_seconds = time.monotonic() + self._turn_seconds, TURN_SECONDS
         ready: list[bytes] = []
         size = 0
         self.finished = True  # unless it pauses
