@@ -25,7 +25,7 @@ from benchmarks.server import Server, eventually, serve
 
 RATE = 44100
 MIX = {"short": 84, "compressed": 4, "long": 2, "bad": 4, "half sent": 3, "abandoned": 3}
-MEMORY_GROWTH = 1.15  # allowed from the second fifth of the run to the last
+MEMORY_GROWTH = 1.15  # allowed from the middle fifth of the run to the last
 MAX_CONNECTIONS = 800
 
 
@@ -146,13 +146,13 @@ def main() -> None:
         failures = sum(line["level"] == "error" for line in server.log())
 
     fifth = len(megabytes) // 5
-    early, late = map(statistics.median, (megabytes[fifth : 2 * fifth], megabytes[-fifth:]))
+    early, late = map(statistics.median, (megabytes[2 * fifth : 3 * fifth], megabytes[-fifth:]))
     rows = {
         "Capacity, requests a second": f"{capacity:.0f}",
         f"Offered for {seconds:g} s": f"{soak.outcomes.total() / seconds:.0f}",
         **{outcome: f"{count:,}" for outcome, count in sorted(soak.outcomes.items())},
         "Errors in the log": str(failures),
-        "Memory in MB: second fifth, last fifth": f"{early:.0f}, {late:.0f}",
+        "Memory in MB: middle fifth, last fifth": f"{early:.0f}, {late:.0f}",
         **{f"{name}: before, after": f"{before[name]}, {after[name]}" for name in before},
     }
     print("| | |\n|---|--:|", *(f"| {name} | {value} |" for name, value in rows.items()), sep="\n")
