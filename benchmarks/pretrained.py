@@ -1,4 +1,4 @@
-"""What the benchmarks of transfer share. Their data folder holds `esc10/`, `esc50/` and `yamnet/`."""
+"""Shared by the benchmarks of transfer. Their data folder has `esc10/`, `esc50/` and `yamnet/`."""
 
 import argparse
 import os

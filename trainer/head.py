@@ -5,12 +5,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from app.arrays import Floats, Indices
+from trainer.damping import damping_axes
 from trainer.frames import frame_weights
 
 PENALTY = 5e-3  # on the squared weights, for each class, with embeddings of unit variance in all
 ITERATIONS = 60
-AXES = 64
-AXIS_VARIANCE = 0.005  # about the most that one of them keeps
+AXES, AXIS_VARIANCE = 64, 0.005
 
 
 def fit_head(
@@ -25,8 +25,11 @@ def fit_head(
     centre = weights @ x
     spread = (weights @ torch.linalg.vector_norm(x.sub_(centre), dim=1) ** 2).sqrt().clamp(min=1e-6)
     x /= spread
-    axes, damping = _nuisance_axes(x, y, weights)
-    x.addmm_(x @ axes * damping, axes.T, alpha=-1)
+    # The penalty then favours what a class's clips have in common.
+    axes = torch.from_numpy(
+        damping_axes(x.numpy(), y.numpy(), weights.numpy(), AXES, AXIS_VARIANCE)
+    )
+    x.addmm_(x @ axes.T, axes, alpha=-1)
     classes = y.shape[1]
     if not multi_label:
         y[y.sum(1) == 0] = 1 / classes  # background favours no class
@@ -49,18 +52,5 @@ def fit_head(
         return total.detach()
 
     optimiser.step(loss)  # type: ignore[no-untyped-call]
-    scaled = weight.detach().addmm(weight.detach() @ axes * damping, axes.T, alpha=-1) / spread
+    scaled = weight.detach().addmm(weight.detach() @ axes.T, axes, alpha=-1) / spread
     return scaled.numpy(), (bias.detach() - scaled @ centre).numpy()
-
-
-def _nuisance_axes(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """The directions along which frames of one class differ most, and the share to take off each.
-    With those damped, the penalty favours what a class's clips have in common."""
-    _, group = y.unique(dim=0, return_inverse=True)
-    totals = torch.bincount(group, weights)
-    means = x.new_zeros(len(totals), x.shape[1]).index_add_(0, group, x * weights[:, None])
-    residuals = (x - (means / totals[:, None])[group]).mul_(weights.sqrt()[:, None])
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        _, spreads, axes = torch.svd_lowrank(residuals, min(AXES, *x.shape))
-    return axes, 1 - (AXIS_VARIANCE / (spreads**2 + AXIS_VARIANCE)).sqrt()

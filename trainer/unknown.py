@@ -18,10 +18,9 @@ from trainer.frames import score_frames
 from trainer.prototypes import MAX_VALUES, locate
 from trainer.thresholds import choose_thresholds
 
-REFUSED_SHARE = 0.04  # of new clips of the model's own classes
+REFUSED_SHARE = 0.05  # of new clips of the model's own classes
 DOUBTED_SHARE = 0.2  # of them, which a long and varied recording may outweigh
 DROPPED_SHARE = 0.05  # of the frames that a known clip has of its own class
-LOGIT_SHARE = 0.5  # the logit's spread in familiarity, against the cosine's
 # However alike the held-out clips are, the threshold leaves this share of the way from them to
 # what a wrong class scores, so that another microphone or codec does not turn a class unknown.
 LEAST_SLACK = 0.3
@@ -54,7 +53,7 @@ def calibrate(
     if not any(trial.targets.any() for trial in trials):
         trials = [_trial(manifest, located, runner, fitted)]  # nothing could be held out
     pooled = _pool(trials)
-    rule = _rule(pooled, manifest, len(located["unknown.negatives"]))
+    rule = _rule(pooled, manifest, located)
 
     heard = (pooled.like.clearance >= 1) & (pooled.like.familiarity(rule.logit_weight) >= rule.hold)
     peaks = _peaks(probabilities(pooled.logits, manifest) * heard[:, None], pooled.clips)
@@ -85,12 +84,11 @@ def _pool(trials: Sequence[Trial]) -> Trial:
     )
 
 
-def _rule(trial: Trial, manifest: Manifest, negatives: int) -> Unknown:
+def _rule(trial: Trial, manifest: Manifest, located: Tensors) -> Unknown:
     labelled = trial.targets.any(axis=1)
     cosine_spread, logit_spread = trial.like.terms[labelled[trial.clips]].std(axis=0).tolist()
-    # Where classes overlap, the event thresholds already judge the logits.
-    share = LOGIT_SHARE if manifest.activation == "softmax" else 0
-    logit_weight = share * cosine_spread / max(logit_spread, 1e-3)
+    # The two count alike, but where classes overlap the event thresholds judge the logits.
+    logit_weight = cosine_spread / max(logit_spread, 1e-3) * (manifest.activation == "softmax")
 
     familiarity = trial.like.familiarity(logit_weight)
     known = _peaks(familiarity, trial.clips)[labelled]
@@ -107,7 +105,8 @@ def _rule(trial: Trial, manifest: Manifest, negatives: int) -> Unknown:
         threshold=threshold,
         hold=min(lower_bound(own, DROPPED_SHARE), threshold) if len(own) else threshold,
         sure=min(lower_bound(known, DOUBTED_SHARE), loosest),
-        negatives=negatives,
+        axes=len(located["unknown.axes"]),
+        negatives=len(located["unknown.negatives"]),
     )
 
 

@@ -32,10 +32,15 @@ class Likeness(NamedTuple):
         return self.terms[:, 0] + np.float32(logit_weight) * self.terms[:, 1]
 
 
-def directions(embeddings: Floats, centre: Floats) -> Floats:
+def unit(rows: Floats) -> Floats:
+    scaled: Floats = rows / (np.sqrt(np.vecdot(rows, rows))[:, None] + np.float32(1e-12))
+    return scaled
+
+
+def directions(embeddings: Floats, centre: Floats, axes: Floats) -> Floats:
+    """From the centre, damped along the axes on which a class's own frames differ most."""
     centred = embeddings - centre
-    unit: Floats = centred / (np.sqrt(np.vecdot(centred, centred))[:, None] + np.float32(1e-12))
-    return unit
+    return unit(centred - np.einsum("fa,aw->fw", np.vecdot(centred[:, None], axes), axes))
 
 
 def nearest(points: Floats, others: Floats) -> Floats:
@@ -47,7 +52,7 @@ def nearest(points: Floats, others: Floats) -> Floats:
 
 def likeness(scores: Scores, tensors: Tensors) -> Likeness:
     classes = scores.logits.argmax(axis=1)
-    points = directions(scores.embeddings, tensors["unknown.centre"])
+    points = directions(scores.embeddings, tensors["unknown.centre"], tensors["unknown.axes"])
     terms = -tensors["unknown.offsets"][classes]
     terms[:, 0] += np.vecdot(points, tensors["unknown.prototypes"][classes])
     terms[:, 1] += scores.logits.max(axis=1)

@@ -18,10 +18,11 @@ from tests.bundles import make_bundle
 from tests.scorers import RATE, toy
 
 CAT, DOG, RAIN = range(3)
-RULE = Unknown(logit_weight=0, threshold=0.6, hold=0.4, sure=0.8, negatives=1)
+RULE = Unknown(logit_weight=0, threshold=0.6, hold=0.4, sure=0.8, axes=1, negatives=1)
 AXES = np.eye(5, dtype=np.float32)  # the three classes, a negative, and anything else
 TENSORS = {
     "unknown.centre": np.zeros(5, np.float32),
+    "unknown.axes": np.zeros((1, 5), np.float32),
     "unknown.prototypes": AXES[:3],
     "unknown.offsets": np.zeros((3, 2), np.float32),
     "unknown.negatives": AXES[3:4],
