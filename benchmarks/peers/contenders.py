@@ -85,7 +85,7 @@ class Peer:
 
         try:
             eventually(is_ready, 120)
-            eventually(lambda: _is_idle(process), 120)  # every worker has loaded
+            wait_until_idle(process)  # every worker has loaded
             yield f"http://127.0.0.1:{port}/classify", process
         finally:
             # Their workers would outlive them.
@@ -111,13 +111,16 @@ def family(process: psutil.Process) -> list[psutil.Process]:
     return []
 
 
-def _is_idle(process: psutil.Process) -> bool:
+def wait_until_idle(process: psutil.Process) -> None:
     def cpu_seconds() -> float:
         return float(sum(sum(member.cpu_times()[:2]) for member in family(process)))
 
-    before = cpu_seconds()
-    time.sleep(0.4)
-    return cpu_seconds() - before < 0.05
+    def is_idle() -> bool:
+        before = cpu_seconds()
+        time.sleep(0.4)
+        return cpu_seconds() - before < 0.05
+
+    eventually(is_idle, 120)
 
 
 class PeakMemory:
