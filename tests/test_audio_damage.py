@@ -59,6 +59,16 @@ def test_times_stay_true_after_a_damaged_start(kind, marker, skip):
     assert sounds.delay(samples, SOUND, 3.3) == pytest.approx(0, abs=0.01)
 
 
+def test_damage_late_in_a_long_flac_changes_nothing_around_it():
+    long = sound(15)
+    data = written(long, "FLAC")
+    at = len(data) * 9 // 10
+    samples, info = read(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+    changed = np.flatnonzero(samples != long)
+    assert 0 < changed[-1] - changed[0] < 4096 and not samples[changed].any()
+    assert not info.complete
+
+
 def test_broken_pages_at_the_end_of_an_ogg_are_reported():
     data = KINDS["vorbis"](SOUND)
     assert not read(data[:-20] + bytes(20))[1].complete

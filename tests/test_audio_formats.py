@@ -146,6 +146,17 @@ def test_a_large_cover_in_front_does_not_hide_the_format(kind):
     assert_whole_and_equal(id3(np.random.default_rng(0).bytes(3 << 20)) + data, read(data)[0])
 
 
+@pytest.mark.parametrize("second_length", [500, RATE])
+def test_joined_flac_files(second_length):
+    data = written(SOUND, "FLAC") + written(SOUND[:second_length], "FLAC")
+    assert_whole_and_equal(data, np.concatenate([SOUND, SOUND[:second_length]]))
+
+
+def test_a_flac_with_a_stale_length():
+    data = written(SOUND, "FLAC")
+    assert_whole_and_equal(data[:22] + struct.pack(">I", RATE) + data[26:])
+
+
 def test_a_chained_ogg_may_change_its_codec_and_channels():
     stereo = written(np.stack([SOUND, SOUND], axis=1), "OGG", "VORBIS")
     _, info = read(sounds.LOSSY["opus"](SOUND) + stereo)

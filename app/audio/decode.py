@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from datetime import datetime
+from itertools import islice
 from typing import BinaryIO, Self
 
 from app.arrays import Floats
@@ -12,6 +13,7 @@ from app.audio.container import Container
 from app.audio.damage import Damage
 from app.audio.downmix import downmix
 from app.audio.excerpt import Excerpt
+from app.audio.flac import IntactFlac
 from app.audio.info import AudioInfo
 from app.audio.levels import Levels
 from app.audio.limits import AudioLimits
@@ -81,13 +83,19 @@ class Recording:
                 next_start = yield from self._one_file(file)
             except InvalidAudio:
                 head = file.read_at(0, 8)
-                self._damage.cut_off |= head[:4] in (b"OggS", b"RIFF") or head[4:] == b"ftyp"
+                self._damage.cut_off |= (
+                    head[:4] in (b"OggS", b"RIFF", b"fLaC") or head[4:] == b"ftyp"
+                )
                 break
         if not self._seconds:
             raise unreadable(file)
 
     def _one_file(self, file: Excerpt) -> Generator[Block, None, int | None]:
         """Returns where the next file begins, if one is joined on."""
+        before, flac = self._seconds, IntactFlac(file, self._limits)
+        yield from flac.blocks(self._note_start)
+        if flac.finished:
+            return flac.next_start
         wav = read_header(file)
         if wav:
             self._open_wav(wav)
@@ -96,8 +104,8 @@ class Recording:
                 return wav.next_start
         with closing(Container(file, ignore_length=bool(wav and wav.understated))) as container:
             self._note_start(container.tags)
-            before = self._seconds
-            yield from Track(container, self._limits, self._damage, self._seconds).blocks()
+            track = Track(container, self._limits, self._damage, before)
+            yield from islice(track.blocks(), flac.blocks_given, None)
             if self._seconds == before and container.next_start is None:
                 raise unreadable(file)
             return wav.next_start if wav else container.next_start

@@ -1,0 +1,59 @@
+"""Intact FLAC through libsndfile, which is quicker than FFmpeg and decodes without the GIL."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+import soundfile
+
+from app.audio.blocks import Block, block_samples, to_block
+from app.audio.excerpt import Excerpt
+from app.audio.limits import AudioLimits
+
+READ_AHEAD_BYTES = 1 << 14  # at most, by libFLAC
+HEADER = re.compile(rb"fLaC[\0\x80]\0\0\x22")
+
+
+class _Forward(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """Or soundfile would seek after every read, which in FLAC is a search."""
+        return False
+
+
+class IntactFlac:
+    """Gives up at anything unusual. FFmpeg then takes over, after the blocks already given."""
+
+    def __init__(self, file: Excerpt, limits: AudioLimits) -> None:
+        self._view, self._limits = file.part(0), limits
+        self.blocks_given = 0
+        self.finished = False
+        self.next_start: int | None = None  # of another file, joined on
+
+    def blocks(self, note_tags: Callable[[str], None]) -> Iterator[Block]:
+        if not HEADER.match(self._view.read_at(0, 8)):
+            return
+        with suppress(soundfile.LibsndfileError), _Forward(self._view) as flac:
+            rate, left = flac.samplerate, flac.frames
+            if not 0 < left <= self._limits.max_seconds * rate:
+                return
+            self._limits.check_format(rate, flac.channels)
+            note_tags(flac.comment)
+            dtype = "int32" if flac.subtype == "PCM_24" else "int16"
+            while left:
+                stored = np.empty((min(left, block_samples(flac.channels)), flac.channels), dtype)
+                left -= len(stored)
+                if flac.buffer_read_into(stored, dtype) < len(stored):
+                    return
+                if not left and not self._ends_here():
+                    return
+                yield to_block(stored.T, rate)
+                self.blocks_given += 1
+            self.finished = True
+
+    def _ends_here(self) -> bool:
+        """False if more follows than the header declares."""
+        start = max(1, self._view.tell() - READ_AHEAD_BYTES)
+        if joined := HEADER.search(self._view.read_at(start, READ_AHEAD_BYTES + 8)):
+            self.next_start = start + joined.start()
+        return bool(joined) or self._view.tell() == self._view.size
