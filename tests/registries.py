@@ -48,8 +48,10 @@ def embedded(tmp_path, monkeypatch):
 @pytest.fixture
 def shared(embedded, postgres, s3_url, monkeypatch):
     """The same, on PostgreSQL and S3."""
-    monkeypatch.setenv("EARMARK_DATABASE_URL", postgres.new_database())
-    monkeypatch.setenv("EARMARK_STORAGE_URL", s3_url)
+    with postgres.new_database() as database_url:
+        monkeypatch.setenv("EARMARK_DATABASE_URL", database_url)
+        monkeypatch.setenv("EARMARK_STORAGE_URL", s3_url)
+        yield
 
 
 @pytest.fixture(params=["embedded", "shared"])

@@ -97,10 +97,12 @@ class Postgres:
             self._process.send_signal(signal.SIGQUIT)
             self._process.wait()
 
+    @contextmanager
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
         self._execute(f"CREATE DATABASE {name}")
-        return self._url(name)
+        yield self._url(name)
+        self._execute(f"DROP DATABASE {name} WITH (FORCE)")
 
     def _url(self, database):
         return f"postgresql://earmark@127.0.0.1:{self.port}/{database}"

@@ -87,8 +87,14 @@ def test_a_stored_bundle_still_gives_its_answers(path):
     load_runner(bundle, "cpu")  # which compares its logits with those that were stored
 
 
+@pytest.fixture
+def empty_database(postgres):
+    with postgres.new_database() as url:
+        yield url
+
+
 def test_a_backup_restores_into_an_empty_database_and_other_storage(
-    shared, postgres, tmp_path, monkeypatch
+    shared, empty_database, tmp_path, monkeypatch
 ):
     with open_registry() as registry:
         for seed in range(2):
@@ -97,7 +103,7 @@ def test_a_backup_restores_into_an_empty_database_and_other_storage(
         key = registry.keys.create().key
         before = registry.models(), registry.history("pets")
 
-    dump, restored = tmp_path / "registry.dump", postgres.new_database()
+    dump, restored = tmp_path / "registry.dump", empty_database
     database_url = os.environ["EARMARK_DATABASE_URL"]
     subprocess.run([program("pg_dump"), "-Fc", "-f", dump, database_url], check=True)
     store, copy = (

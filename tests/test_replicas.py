@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx
+import numpy as np
 import pytest
 import soundfile
 from websockets.sync.client import connect
@@ -122,18 +123,16 @@ def cat_by_frame(answer):
 
 
 def test_a_hundred_promotions_under_load_fail_nothing_mix_nothing_and_leak_nothing(cluster):
-    def resident_megabytes():
-        return [replica.process.memory_info().rss / 1e6 for replica in cluster.replicas]
-
+    megabytes = []
     with load(cluster) as outcomes:
         for promotion in range(1, 101):
             version = promotion % 3 + 1  # three, so that each has been unloaded before its turn
             cluster.promote(version)
             eventually(lambda version=version: cluster.answering() == {version})
-            if promotion == 20:
-                settled = resident_megabytes()
-        final = resident_megabytes()
-    print(f"{len(outcomes)} requests; resident MB after 20 and 100 promotions: {settled}, {final}")
+            megabytes.append([r.process.memory_info().rss / 1e6 for r in cluster.replicas])
+    # The least of twenty readings, since the allocator holds on to freed memory now and then.
+    early, late = np.min(megabytes[10:30], axis=0), np.min(megabytes[80:], axis=0)
+    print(f"{len(outcomes)} requests; the replicas held {early} MB early on, and {late} MB late")
 
     assert failures(outcomes) == []
     pinned = {
@@ -146,9 +145,8 @@ def test_a_hundred_promotions_under_load_fail_nothing_mix_nothing_and_leak_nothi
         matching = [v for v in pinned if cat_by_frame(answer) == pytest.approx(pinned[v], abs=2e-4)]
         assert matching == [answer["model"]["version"]]
     assert {outcome.json()["model"]["version"] for outcome in outcomes} == {1, 2, 3}
-    for replica, before, after in zip(cluster.replicas, settled, final, strict=True):
-        assert replica.metric("earmark_model_loads_total") >= 100
-        assert after - before < 25  # keeping the weights alone would add 40
+    assert all(r.metric("earmark_model_loads_total") >= 100 for r in cluster.replicas)
+    assert max(late - early) < 20  # keeping the weights alone would add over 30
 
 
 def test_the_service_outlives_its_database_and_then_a_replica(cluster, postgres):
