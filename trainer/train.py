@@ -65,7 +65,7 @@ class Job:
 
     def forget_checkpoints(self) -> None:
         pattern = self.checkpoint("*")
-        for path in pattern.parent.glob(pattern.name):
+        for path in pattern.parent.glob(f"{pattern.name}*"):  # and saves that a kill cut short
             path.unlink(missing_ok=True)
 
 
@@ -86,10 +86,19 @@ def train(job: Job, watcher: Watcher | None = None) -> Bundle | None:
 
 def experiment(job: Job, watcher: Watcher | None = None) -> Metrics:
     """The metrics that `train` would publish, without fitting weights that are not tested."""
+    return _tested(job, watcher).metrics()
+
+
+def tested_versions(job: Job) -> list[tuple[Bundle, Clips]]:
+    """Each set of weights that `experiment` tests, with its test clips."""
+    return _tested(job, None).tested_versions()
+
+
+def _tested(job: Job, watcher: Watcher | None) -> "_Run":
     run = _Run(job, watcher or Watcher())
     for split in dict.fromkeys((*run.plan.folds, *run.plan.tested)):
         run.fit(split)
-    return run.metrics()
+    return run
 
 
 class _Run:
@@ -149,6 +158,9 @@ class _Run:
         answers = [self._test(split) for split in self.plan.tested]
         curves = [record.model_dump() for record in self._fitted[self.plan.tested[0]].epochs]
         return summarise(self._clips, self.plan, answers, curves, self._warnings)
+
+    def tested_versions(self) -> list[tuple[Bundle, Clips]]:
+        return [(self._calibrated(one), self._clips.subset(one.test)) for one in self.plan.tested]
 
     def bundle(self) -> Bundle:
         plan, job = self.plan, self._job

@@ -1,0 +1,67 @@
+"""Cross-validated accuracy of `compact` when the test clips are quieter, narrower or shorter.
+
+It trains the same folds as `benchmarks.accuracy compact=DATASET`, or finds them finished.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import soxr
+
+from app.arrays import Floats
+from app.inference.runners import load_runner, resolve_device
+from app.networks.compact import SAMPLE_RATE
+from app.settings import Settings
+from benchmarks.pretrained import print_table
+from trainer.decoded import FULL_SCALE
+from trainer.evaluate import serve
+from trainer.train import Job, tested_versions
+
+
+def quieter(samples: Floats) -> Floats:
+    return np.asarray(np.rint(samples * 10**-1.5 * FULL_SCALE) / FULL_SCALE, np.float32)
+
+
+def narrower(samples: Floats) -> Floats:
+    return np.asarray(soxr.resample(soxr.resample(samples, SAMPLE_RATE, 8000), 8000, SAMPLE_RATE))
+
+
+def shorter(samples: Floats) -> Floats:
+    length = SAMPLE_RATE // 2
+    start = max(0, min(int(np.abs(samples).argmax()) - length // 4, len(samples) - length))
+    return samples[start : start + length]
+
+
+CHANGES: dict[str, Callable[[Floats], Floats]] = {
+    "As recorded": np.asarray,
+    "30 dB quieter, in 16 bits": quieter,
+    "Sampled at 8 kHz": narrower,
+    "Half a second around the peak": shorter,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path)
+    dataset, settings = parser.parse_args().dataset, Settings()
+    cache, device = settings.home.expanduser() / "cache", resolve_device(settings.device)
+    truth, answers = [], []
+    for bundle, clips in tested_versions(Job(dataset, cache, cross_validate=True, device=device)):
+        runner = load_runner(bundle, device)
+        for index, target in enumerate(clips.targets):
+            heard = [change(clips.samples(index)) for change in CHANGES.values()]
+            summaries = [serve(bundle, runner, samples)[0] for samples in heard]
+            answers.append([next(iter(summary.probabilities), "") for summary in summaries])
+            truth.append(clips.labels[target.argmax()])
+    tops = np.array(answers).T
+    rows = [
+        [name, f"{100 * np.mean(top == truth):.2f}", f"{100 * np.mean(top == tops[0]):.2f}"]
+        for name, top in zip(CHANGES, tops, strict=True)
+    ]
+    print_table(["Test clips", "Accuracy", "Same top class"], rows)
+
+
+if __name__ == "__main__":
+    main()

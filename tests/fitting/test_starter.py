@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+
+import app
+from app.inference.runners import load_runner
+from app.networks.architectures import network
+from app.registry.archive import read_folder
+from trainer.cache import load_clips
+from trainer.datasets.read import read_dataset
+from trainer.evaluate import serve
+from trainer.recipe import Recipe
+
+FOLDER = Path(app.__file__).parent / "starter"
+
+
+def test_the_starter_is_small_current_and_described():
+    manifest = read_folder(FOLDER).manifest
+    card = (FOLDER / "README.md").read_text()
+    assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 3_000_000
+    assert manifest.network == network("compact", 10)
+    assert Recipe.model_validate(manifest.provenance["recipe"]) == Recipe()
+    assert f"{manifest.metrics['accuracy']:.2%}" in card
+    assert all(f"`{label}`" in card for label in manifest.labels)
+
+
+@pytest.mark.parametrize("gain", [1, 0.03])
+def test_the_starter_names_a_real_clip_of_each_class(real_data, tmp_path, gain):
+    for folder in filter(Path.is_dir, (real_data / "esc10").iterdir()):
+        (tmp_path / "few" / folder.name).mkdir(parents=True)
+        first = min(folder.glob("*.ogg"))
+        (tmp_path / "few" / folder.name / first.name).write_bytes(first.read_bytes())
+    clips = load_clips(read_dataset(tmp_path / "few"), 16_000, tmp_path / "cache")
+    bundle = read_folder(FOLDER)
+    runner = load_runner(bundle, "cpu")
+    given = [serve(bundle, runner, gain * clips.samples(i))[0].label for i in range(len(clips))]
+    assert given == [clips.labels[column] for column in clips.targets.argmax(1)]
