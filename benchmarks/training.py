@@ -31,8 +31,7 @@ RECIPE = load_recipe("abdoli").model_copy(update={"epochs": 4})
 def frames_for(table: Network, count: int) -> Clips:
     recordings = [noise(table.frame_samples, seed) / 2 for seed in range(RECIPE.batch_frames)]
     targets = np.eye(CLASSES)[np.arange(count) % CLASSES]
-    clips: Clips = clips_of(recordings * (count // len(recordings)), targets)
-    return clips
+    return clips_of(recordings * (count // len(recordings)), targets)
 
 
 def plain_epoch_seconds(table: Network, clips: Clips, device: str) -> list[float]:

@@ -8,6 +8,8 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
+from app.inference.runners import resolve_device
+
 T = TypeVar("T")
 
 
@@ -18,7 +20,7 @@ def joined(device: str) -> Iterator[str]:
         yield device
         return
     if device != "cpu":
-        device = f"cuda:{os.environ['LOCAL_RANK']}"
+        device = resolve_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
     dist.init_process_group("gloo" if device == "cpu" else "nccl")
     try:

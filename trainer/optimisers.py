@@ -38,7 +38,7 @@ class Muon(Optimizer):
 def _orthogonal(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T.contiguous()
-    x = matrix / (matrix.norm() + 1e-12)
+    x: Tensor = matrix / (matrix.norm() + 1e-12)
     x = x.bfloat16() if x.is_cuda else x
     a, b, c = NEWTON_SCHULZ
     for _ in range(5):

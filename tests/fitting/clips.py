@@ -1,8 +1,10 @@
 """Small datasets in memory, and a network that trains on them in a moment."""
 
+from typing import Any
+
 import numpy as np
 
-from app.networks.layers import BatchNorm, Conv, Dense, Dropout, GlobalPool, LogMel, ReLU
+from app.networks.layers import BatchNorm, Conv, Dense, Dropout, GlobalPool, Layer, LogMel, ReLU
 from app.networks.network import Network
 from trainer.cache import Clips
 
@@ -10,7 +12,8 @@ RATE = 8000
 FRAME = 2000
 
 
-def tiny(classes=3, spectrogram=True):
+def tiny(classes: int = 3, spectrogram: bool = True) -> Network:
+    front: list[Layer]
     if spectrogram:
         front = [
             LogMel(bands=16, step_samples=128, fft_samples=128, hop_samples=125),
@@ -19,14 +22,22 @@ def tiny(classes=3, spectrogram=True):
     else:
         front = [Conv(channels=8, kernel=(1, 32), stride=(1, 16))]
     hidden = Conv(channels=16, kernel=(14, 1) if spectrogram else (1, 3))
-    body = [BatchNorm(), ReLU(), hidden, BatchNorm(), ReLU(), GlobalPool(), Dropout(rate=0.1)]
+    body: list[Layer] = [
+        BatchNorm(),
+        ReLU(),
+        hidden,
+        BatchNorm(),
+        ReLU(),
+        GlobalPool(),
+        Dropout(rate=0.1),
+    ]
     layers = (*front, *body, Dense(width=classes))
     return Network(architecture="tiny", sample_rate=RATE, frame_samples=FRAME, layers=layers)
 
 
-def clips_of(recordings, targets, multi_label=False, rate=RATE):
+def clips_of(recordings: Any, targets: Any, multi_label: bool = False, rate: int = RATE) -> Clips:
     lengths = np.array([len(samples) for samples in recordings])
-    rows = np.arange(len(recordings))
+    rows: Any = np.arange(len(recordings))
     targets = np.array(targets, np.float32)
     return Clips(
         sample_rate=rate,
@@ -40,17 +51,19 @@ def clips_of(recordings, targets, multi_label=False, rate=RATE):
     )
 
 
-def tones(targets, samples=2 * FRAME, seed=0, multi_label=False):
+def tones(
+    targets: Any, samples: int = 2 * FRAME, seed: int = 0, multi_label: bool = False
+) -> Clips:
     """Each class is a tone of its own over noise, so an all-zero target is noise alone."""
     rng = np.random.default_rng(seed)
     hertz = np.array([200, 1000, 3000])[:, None]
 
-    def recording(target):
+    def recording(target: Any) -> Any:
         phases = 2 * np.pi * hertz * rng.uniform(0.95, 1.05) * np.arange(samples) / RATE
         return 0.2 * np.asarray(target) @ np.sin(phases) + 0.01 * rng.standard_normal(samples)
 
     return clips_of([recording(target) for target in targets], targets, multi_label)
 
 
-def one_hot(*counts):
+def one_hot(*counts: int) -> Any:
     return np.repeat(np.eye(len(counts)), counts, axis=0)
