@@ -16,8 +16,8 @@ from trainer.synthetic import nuisances
 MAX_VALUES = 40_000_000  # of embeddings held at once
 # From the origin every embedding points much the same way, and from the mean an unfamiliar one
 # points anywhere. Most of the way there told them apart best.
-CENTRE_SHARE = 0.75
-AXES, AXIS_VARIANCE = 32, 0.008
+CENTRE_SHARE = 0.65
+AXES, AXIS_VARIANCE = 32, 0.006
 OFFSET_SHARE = 0.5  # of a class's mean, so that a varied class is not refused for being varied
 NUISANCES = 300
 NEGATIVES = 96  # at most, of synthetic sounds and again of background

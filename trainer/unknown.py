@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.arrays import Floats, Indices, Tensors
 from app.bundle import Bundle
@@ -21,6 +20,7 @@ from trainer.thresholds import choose_thresholds
 REFUSED_SHARE = 0.05  # of new clips of the model's own classes
 DOUBTED_SHARE = 0.2  # of them, which a long and varied recording may outweigh
 DROPPED_SHARE = 0.05  # of the frames that a known clip has of its own class
+LOGIT_SHARE = 0.7  # the logit's spread in familiarity, against the cosine's
 # However alike the held-out clips are, the threshold leaves this share of the way from them to
 # what a wrong class scores, so that another microphone or codec does not turn a class unknown.
 LEAST_SLACK = 0.3
@@ -56,8 +56,8 @@ def calibrate(
     rule = _rule(pooled, manifest, located)
 
     heard = (pooled.like.clearance >= 1) & (pooled.like.familiarity(rule.logit_weight) >= rule.hold)
-    peaks = _peaks(probabilities(pooled.logits, manifest) * heard[:, None], pooled.clips)
-    update = {"unknown": rule, "thresholds": choose_thresholds(peaks, pooled.targets)}
+    rows = probabilities(pooled.logits, manifest) * heard[:, None]
+    update = {"unknown": rule, "thresholds": choose_thresholds(rows, pooled.clips, pooled.targets)}
     return manifest.model_copy(update=update), {**tensors, **located}
 
 
@@ -87,11 +87,13 @@ def _pool(trials: Sequence[Trial]) -> Trial:
 def _rule(trial: Trial, manifest: Manifest, located: Tensors) -> Unknown:
     labelled = trial.targets.any(axis=1)
     cosine_spread, logit_spread = trial.like.terms[labelled[trial.clips]].std(axis=0).tolist()
-    # The two count alike, but where classes overlap the event thresholds judge the logits.
-    logit_weight = cosine_spread / max(logit_spread, 1e-3) * (manifest.activation == "softmax")
+    # Where classes overlap, the event thresholds already judge the logits.
+    share = LOGIT_SHARE if manifest.activation == "softmax" else 0
+    logit_weight = share * cosine_spread / max(logit_spread, 1e-3)
 
     familiarity = trial.like.familiarity(logit_weight)
-    known = _peaks(familiarity, trial.clips)[labelled]
+    firsts = np.flatnonzero(np.diff(trial.clips, prepend=-1))
+    known = np.maximum.reduceat(familiarity, firsts)[labelled]  # each clip's best frame
     typical = float(np.median(known))
     wrong = float(np.median(trial.runner_up.familiarity(logit_weight)[labelled[trial.clips]]))
     if len(manifest.labels) == 1:
@@ -108,11 +110,6 @@ def _rule(trial: Trial, manifest: Manifest, located: Tensors) -> Unknown:
         axes=len(located["unknown.axes"]),
         negatives=len(located["unknown.negatives"]),
     )
-
-
-def _peaks(values: NDArray[Any], clips: Indices) -> Floats:
-    """Each clip's highest row."""
-    return np.maximum.reduceat(values, np.flatnonzero(np.diff(clips, prepend=-1)))
 
 
 def lower_bound(values: Floats, share: float) -> float:

@@ -132,8 +132,8 @@ def test_a_large_dataset_is_thinned_but_keeps_its_rare_class():
 
 def test_thresholds_move_only_as_far_as_the_evidence_asks():
     targets = np.float32([[1, 1, 1, 0]] * 20 + [[0, 0, 0, 0]] * 20)
-    peaks = np.float32([[0.95, 0.32, 0.95, 0.1]] * 20 + [[0.05, 0.05, 0.68, 0.1]] * 20)
-    assert choose_thresholds(peaks, targets) == (0.5, 0.3, 0.7, 0.5)
+    rows = np.float32([[0.95, 0.32, 0.95, 0.1]] * 20 + [[0.05, 0.05, 0.68, 0.1]] * 20)
+    assert choose_thresholds(rows, np.arange(40), targets) == (0.5, 0.3, 0.7, 0.5)
 
 
 @pytest.mark.parametrize("count", [10, 50, 400])
