@@ -84,7 +84,9 @@ class WaveformConv(nn.Module):
         self.width = width + -width % self.block
         shifts = range(0, self.block, stride)
         shifted = [np.pad(filters, ((0, 0), (at, self.width - taps - at))) for at in shifts]
-        weight = torch.tensor(np.concatenate(shifted)).unflatten(1, (1, -1, self.block))
+        weight = torch.tensor(np.concatenate(shifted)).view(
+            -1, 1, self.width // self.block, self.block
+        )
         self.weight = nn.Buffer(weight.permute(0, 3, 1, 2))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ class Audio:
 def _without_silence(recordings: Path) -> list[np.ndarray]:
     """Earmark would skip silent frames, and the peers would not."""
     paths = sorted(recordings.rglob("*.ogg"))
-    np.random.default_rng(0).shuffle(paths)  # type: ignore[arg-type]
+    np.random.default_rng(0).shuffle(paths)
     clips = (soundfile.read(path, 5 * RATE, fill_value=0)[0].clip(-1, 1) for path in paths)
     heard = (clip for clip in clips if np.abs(clip).reshape(10, -1).max(axis=1).min() > 1e-3)
     return list(itertools.islice(heard, CLIPS))

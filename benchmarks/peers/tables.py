@@ -18,7 +18,7 @@ class Result(NamedTuple):
 def median(rounds: Sequence[Result]) -> Result:
     speed, middle, tail, memory = zip(*rounds, strict=True)
     megabytes = None if None in memory else statistics.median(memory)
-    return Result(*(statistics.median(x) for x in (speed, middle, tail)), megabytes)  # type: ignore[misc]
+    return Result._make([*map(statistics.median, (speed, middle, tail)), megabytes])
 
 
 class Row(NamedTuple):
