@@ -109,6 +109,8 @@ def _build(settings: Settings, address: tuple[str, int], processes: int) -> ASGI
         logger.warning("Not ready until the default model exists. %s", service.pool.default.problem)
     if supervisor := multiprocessing.parent_process():
         threading.Thread(target=_stop_after, args=[supervisor], daemon=True).start()
+    # A request takes the GIL back dozens of times, and each could wait 5 ms for a model's load.
+    sys.setswitchinterval(0.0005)
     gc.freeze()  # a full collection would otherwise walk every import, and hold up all requests
     return app
 
