@@ -97,7 +97,8 @@ def _stamp(path: Path) -> str:
         status = path.stat()
     except OSError:
         return ""
-    return f"{status.st_size} {status.st_mtime_ns}"
+    # Clips of one length from one archive share the first two, and are moved over each other.
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _decode_file(path: Path, rate: int, output: IO[bytes]) -> Stored:

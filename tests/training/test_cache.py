@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -47,6 +48,14 @@ def test_only_new_and_changed_files_are_decoded(root):
     assert_holds_its_files(clips)
     assert_holds_its_files(clips.subset([5, 1]))
     np.testing.assert_array_equal(first.samples(0), before)  # a running job is not disturbed
+
+
+def test_a_file_moved_over_another_of_its_size_and_date_is_decoded(root):
+    for path in root.glob("*/*"):
+        os.utime(path, (0, 0))
+    load(root)
+    (root / "high/0.wav").replace(root / "low/0.wav")
+    assert_holds_its_files(load(root)[0])
 
 
 def test_a_cache_survives_a_kill_and_does_not_grow_for_ever(root):
