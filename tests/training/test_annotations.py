@@ -45,7 +45,7 @@ def test_only_recordings_known_to_be_empty_are_background(tmp_path):
     touch(tmp_path, "a.wav", "b.wav", "b.txt", "c.wav", "d.wav", "background/e.wav")
     (tmp_path / "a.txt").write_text("1\t2\towl")
     (tmp_path / "a_2.txt").write_text("3\t4\tof another recording")
-    (tmp_path / "c.selections.txt").write_text(RAVEN)
+    (tmp_path / "c.selections.txt").write_text(f"Begin File\t{RAVEN}")
     assert annotations(tmp_path) == {
         "a.wav": ((1, 2, "owl"),),
         "b.wav": (),
@@ -53,6 +53,15 @@ def test_only_recordings_known_to_be_empty_are_background(tmp_path):
         "e.wav": (),
     }
     assert {path.name for path in read_dataset(tmp_path).skipped} == {"a_2.txt", "d.wav"}
+
+
+def test_annotated_recordings_keep_their_own_split(tmp_path):
+    touch(tmp_path, "a.wav", "b.wav", "val/c.wav", "test_1.wav")
+    tables = {"train.csv": "a", "test.csv": "b", "more.csv": "c", "test_1.selections.txt": "test_1"}
+    for name, recording in tables.items():
+        (tmp_path / name).write_text(f"file,start,end,label\n{recording},1,2,owl")
+    parts = {entry.path.stem: entry.part for entry in read_dataset(tmp_path).entries}
+    assert parts == {"a": "train", "b": "test", "c": "validation", "test_1": None}
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,26 @@ def test_several_labels_a_file(tmp_path, rows, labels):
     assert read(tmp_path)["a.wav"] == (labels,)
 
 
+def test_one_table_keeps_the_split_and_folds_of_its_folders(tmp_path):
+    expected = {
+        "data/train/a.wav": ("dog", "train", None, "yard"),
+        "data/Test/b.wav": ("dog", "test", None, "yard"),
+        "test/c.wav": ("test", None, None, "yard"),
+        "fold2/d.wav": ("dog", None, 2, "yard"),
+    }
+    rows = [f"{name},{label},Yard" for name, (label, *_) in expected.items()]
+    (touch(tmp_path, *expected) / "metadata.csv").write_text(
+        "\n".join(["file,label,source", *rows])
+    )
+    assert read(tmp_path, "part", "fold", "source") == expected
+
+
+def test_a_readme_is_no_table_but_a_recording_may_have_its_name(tmp_path):
+    touch(tmp_path, "car/license plate.wav", "dog/a.wav", "$RECYCLE.BIN/b.wav")
+    (tmp_path / "README.txt").write_text("The columns were:\nfile,label\n")
+    assert read(tmp_path) == {"car/license plate.wav": ("car",), "dog/a.wav": ("dog",)}
+
+
 def test_a_table_for_each_part(tmp_path):
     touch(tmp_path, "train/a.wav", "test/a.wav")
     for part in ("train", "test"):
@@ -138,6 +158,7 @@ def test_a_table_for_each_part(tmp_path):
         ({"a.csv": "file,label,split\nx/a.wav,dog,later"}, "line 2: the split 'later'"),
         ({"a.csv": "file,label\n\na.wav,dog"}, "line 3: 'a.wav' may be"),
         ({"a.csv": "file,label\nx/a.wav," + "o" * 201}, "1 to 200 characters"),
+        ({"a.csv": "file,labels\nx/a.wav,dog,rain"}, "line 2: it has more cells"),
         ({"a.csv": "file,label\n,dog"}, "line 2: it names no file"),
         ({"a.csv": 'file,label\nx/a.wav,"dog\ny/a.wav,cat\n'}, "line 2: .* quote"),
         ({"a.csv": "file,label\nx/a.wav,dog", "b.csv": "file,label\nx/a.wav,cat"}, "Both"),

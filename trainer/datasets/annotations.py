@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from app.errors import InvalidDataset
-from trainer.datasets.dataset import PARTS, TIMES_HINT, Annotation, Dataset, Entry, is_background
+from trainer.datasets.dataset import TIMES_HINT, Annotation, Dataset, Entry, is_background
 from trainer.datasets.files import Files
-from trainer.datasets.listing import describe, find_file
+from trainer.datasets.listing import describe, find_file, part_of, place
 from trainer.datasets.table import Table, is_empty, read_table
 
 TIME = re.compile(r"((?:\d+:){0,2})(\d*[.,]?\d+(?:e[+-]?\d{1,2})?) ?s?", re.IGNORECASE)
@@ -42,15 +42,18 @@ def annotated(tables: list[Table], files: Files) -> Dataset | None:
     found: dict[Path, set[Annotation]] = defaultdict(set)  # Raven repeats a selection in each view
     skipped = {}
     for table in tables:
-        own = None
-        if "file" not in table.headings:
+        own, named = None, None
+        if "file" not in table.headings or not table.rows:
             if not (own := _recording_of(table.path, files)):
                 skipped[table.path] = "No recording has its name, as dawn.wav has for dawn.txt."
                 continue
-            entries[own] = Entry(own)
+            entries[own] = place(own, files)
+        elif len(tables) > 1 and not files.named(SUFFIXES.sub("", table.path.stem)):
+            named = part_of(table.path, files)  # train.csv and test.csv
         for line, annotation in _annotations(table).items():
             path = own or find_file(table, line, files)
-            entries[path] = describe(table, line, path)
+            entry = describe(table, line, path, files)
+            entries[path] = replace(entry, part=entry.part or named)
             found[path].add(annotation)
     if not entries:
         return None
@@ -59,16 +62,11 @@ def annotated(tables: list[Table], files: Files) -> Dataset | None:
     empty = {_recording_of(path, files) for path in files.tables if is_empty(path)}
     for path in files.audio:
         if path in empty or any(map(is_background, files.folders(path))):
-            entries.setdefault(path, Entry(path))
+            entries.setdefault(path, place(path, files))
         elif path not in entries:
             skipped[path] = "It has no annotations. If it holds no class, put it in `background`."
-
-    def complete(entry: Entry) -> Entry:
-        parts = [PARTS.get(name.casefold()) for name in files.folders(entry.path)]
-        part = entry.part or next(filter(None, parts), None)
-        return replace(entry, annotations=tuple(sorted(found[entry.path])), part=part)
-
-    return Dataset(files.root, "annotated recordings", [*map(complete, entries.values())], skipped)
+    timed = [replace(entries[path], annotations=tuple(sorted(found[path]))) for path in entries]
+    return Dataset(files.root, "annotated recordings", timed, skipped)
 
 
 def _recording_of(path: Path, files: Files) -> Path | None:

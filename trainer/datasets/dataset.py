@@ -13,6 +13,7 @@ PARTS: dict[str, Part] = {
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
     **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
+FOLD = re.compile(r"fold[ _-]?(\d{1,6})", re.IGNORECASE)
 TIMES_HINT = (
     "Write seconds from the start of the file, as in 75.5. "
     "If a label is for its whole file, remove the start column."

@@ -1,21 +1,16 @@
 """The files under a dataset's folder, and finding the one that a table means."""
 
 import os
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-TABLES = {".csv", ".tsv", ".txt"}
-# Content decides what is audio, so anything else is tried, and listed if it cannot be read.
-NEVER_AUDIO = re.compile(
-    r"(readme|licen[cs]e).*|.*\.(md|rst|html?|pdf|docx?|xlsx?|jsonl?|xml|ya?ml|toml|ini|db|log"
-    r"|png|jpe?g|gif|svg|zip|gz|tar|pyc?|ipynb|sh|np[yz]|parquet|asd|pkf|reapeaks|aup3?)",
-    re.IGNORECASE,
-)
+from app.audio.folders import TABLES, walk
+
+PROSE = ("readme", "license", "licence")  # which may well quote a table's header
 
 
 def fold_case(text: str) -> str:
@@ -36,13 +31,14 @@ def shared_length(rows: Iterable[Sequence[str]]) -> int:
 class Files:
     def __init__(self, root: Path) -> None:
         self.root = root
-        found = [path for path in _walk(root, set()) if not NEVER_AUDIO.fullmatch(path.name)]
-        self.tables = [path for path in found if path.suffix.lower() in TABLES]
+        found = list(walk(root))
+        tables = [path for path in found if path.suffix.lower() in TABLES]
+        self.tables = [path for path in tables if not path.name.lower().startswith(PROSE)]
         self.audio = [path for path in found if path.suffix.lower() not in TABLES]
 
     def folders(self, path: Path) -> tuple[str, ...]:
-        """The folders between the root and a file under it."""
-        return path.parts[len(self.root.parts) : -1]
+        """The folders between the root and a file. None for a file elsewhere."""
+        return path.parts[len(self.root.parts) : -1] if path.is_relative_to(self.root) else ()
 
     def named(self, name: str) -> list[Path]:
         """The audio files with this name, with or without its extension."""
@@ -73,16 +69,3 @@ class Files:
             for name in {path.name, path.stem}:
                 index[fold_case(name)].append(path)
         return index
-
-
-def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
-    """Follows links, but not in circles."""
-    if (real := folder.resolve()) in above:
-        return
-    for item in sorted(os.scandir(folder), key=lambda item: item.name):
-        if item.name.startswith((".", "~$")) or item.name in {"__MACOSX", "@eaDir"}:
-            continue
-        if item.is_dir():
-            yield from _walk(folder / item.name, above | {real})
-        else:
-            yield folder / item.name

@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-from trainer.datasets.dataset import PARTS, Dataset, Entry, is_background
+from trainer.datasets.dataset import FOLD, PARTS, Dataset, Entry, is_background
 from trainer.datasets.files import Files, shared_length
 
-FOLD = re.compile(r"fold[ _-]?(\d{1,6})", re.IGNORECASE)
 ESC_FOLDER = re.compile(r"\d{3} - (.+)")
 ESC_FILE = re.compile(r"([1-5])-(\d+)-[A-Z](-\d+)?")
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from trainer.datasets.dataset import PARTS, Dataset, Entry, Part
-from trainer.datasets.files import Files
+from trainer.datasets.dataset import FOLD, PARTS, Dataset, Entry, Part
+from trainer.datasets.files import Files, fold_case
 from trainer.datasets.table import Table, read_table
 
 AUDIO_NAME = re.compile(r".+\.(wav|flac|ogg|opus|mp3|m4a|aac|aiff?|webm)", re.IGNORECASE)
@@ -26,14 +26,14 @@ def listed(tables: list[Table], files: Files) -> Dataset:
     official = _official_parts(files)
     for table in tables:
         separators = _label_separators(table)
-        default_part = part_of(table.path, files) if len(tables) > 1 else None
+        named = part_of(table.path, files) if len(tables) > 1 else None
         for line, row in table.rows.items():
             path = find_file(table, line, files)
             if row["label"].casefold() in NOTHING:
                 skipped[path] = f"Line {line} gives it no label. Use `background` for none."
                 continue
-            entry = describe(table, line, path)
-            part = entry.part or official.get(path.name) or default_part
+            entry = describe(table, line, path, files)
+            part = entry.part if row["part"] else (official.get(path.name) or named or entry.part)
             earlier = entries.get((path, part), entry).labels  # a row for each label works too
             labels = (*earlier, *_labels(row["label"], separators))
             entries[path, part] = replace(entry, labels=labels, part=part)
@@ -51,8 +51,8 @@ def find_file(table: Table, line: int, files: Files) -> Path:
     return first
 
 
-def describe(table: Table, line: int, path: Path) -> Entry:
-    """A row's source, fold and part."""
+def describe(table: Table, line: int, path: Path, files: Files) -> Entry:
+    """A row's source, fold and part. The last two may come from its file's folders."""
     row = {
         key: "" if cell.casefold() in NOTHING else cell for key, cell in table.rows[line].items()
     }
@@ -62,7 +62,20 @@ def describe(table: Table, line: int, path: Path) -> Entry:
     part = PARTS.get(row["part"].casefold())
     if row["part"] and not part:
         raise table.error(line, f"the split {row['part']!r} is not train, validation or test.")
-    return Entry(path, (), None, row["source"] or None, int(fold[1]) if fold else None, part)
+    placed = place(path, files, row["label"])
+    return Entry(
+        path,
+        source=fold_case(row["source"]) or None,
+        fold=int(fold[1]) if fold else placed.fold,
+        part=part or placed.part,
+    )
+
+
+def place(path: Path, files: Files, label: str = "") -> Entry:
+    """The fold and part that a file's folders give. One named for its label is a class's."""
+    names = [name.casefold() for name in files.folders(path) if name.casefold() != label.casefold()]
+    fold = next((int(match[1]) for match in map(FOLD.fullmatch, names) if match), None)
+    return Entry(path, fold=fold, part=next(filter(None, map(PARTS.get, names)), None))
 
 
 def part_of(path: Path, files: Files) -> Part | None:

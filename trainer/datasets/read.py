@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from app.audio.folders import TABLES
 from app.errors import InvalidDataset
 from trainer.datasets.annotations import annotated, read_annotations
 from trainer.datasets.dataset import Dataset, Entry, is_background, label_key
@@ -23,6 +24,10 @@ def read_dataset(path: Path) -> Dataset:
     path = path.expanduser().resolve()
     if not path.exists():
         raise InvalidDataset(f"{path} does not exist. Give a dataset's folder or its CSV file.")
+    if not path.is_dir() and path.suffix.lower() not in TABLES:
+        raise InvalidDataset(
+            f"{path} is not a dataset. Give a folder of recordings, or a table saved as CSV."
+        )
     root = path if path.is_dir() else path.parent
     if path != root and root.name.casefold() in {"meta", "metadata", "annotations", "labels"}:
         root = root.parent

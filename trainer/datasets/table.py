@@ -69,6 +69,11 @@ def read_table(
                 for number, row in _lines(path, text, separator)
                 if number > line and row != cells  # joined files repeat their header
             ]
+            if extra := next((number for number, row in body if any(row[len(cells) :])), None):
+                raise InvalidDataset(
+                    f"{path}, line {extra}: it has more cells than the header. "
+                    f"Put quotes around a cell that holds {separator!r}."
+                )
             return _table(path, headings, body)
     for line, separator, cells in openings:
         if columns := unheaded(cells):
