@@ -65,6 +65,8 @@ def train(
     check_name(name)
     settings = Settings()
     chosen = load_recipe(recipe).model_copy(update={"epochs": epochs} if epochs else {})
+    if chosen.fine_tune and not base:
+        raise InvalidInput("This recipe fine-tunes a version. Name one with --from.")
     # The registry is opened first, so that a wrong address does not waste a night's training.
     with (
         Registry.open(settings) as registry,

@@ -85,8 +85,8 @@ def evaluate(
         )
     if foreign:
         warnings.append(
-            f"This version has no class for {listing(foreign)}. Their clips count as background, "
-            "not towards accuracy."
+            f"This version has no class for {listing(foreign)}. Their clips count as background"
+            + ("." if len(labels) == 1 else ", not towards accuracy.")
         )
     return Evaluation(
         **dict(measure(answers, labels, multi_label=bool(multi_label))),

@@ -80,7 +80,9 @@ def plan(
         _, test = _deal(clips, free, [1 - TEST_SHARE, TEST_SHARE])
         return single("held-out sources", "held-out sources", test)
 
-    if cross_validate and len(own_folds) > 1:
+    # A few clips picked from a dataset leave its folds too lopsided to use unasked.
+    whole = all(clips.targets[clips.folds == fold].any(0).all() for fold in own_folds)
+    if len(own_folds) > 1 and (cross_validate or whole):
         folds = [_split(clips, f"fold {n}", everything, in_fold(clips, n)) for n in own_folds]
     elif not (folds := _folds(clips, everything)):
         raise InvalidDataset(
@@ -144,7 +146,7 @@ def _split(clips: Clips, name: str, pool: Indices, test: Indices) -> Split:
 def _with_validation(clips: Clips, split: Split, share: float) -> Split:
     pool = split.train
     validation = pool[clips.parts[pool] == "validation"]
-    if not 0 < len(validation) < len(pool):
+    if len(validation) == len(pool) or not clips.targets[validation].any():
         if not share or typical_sources(clips.subset(pool)) < ENOUGH_TO_VALIDATE:
             return split
         _, validation = _deal(clips, pool, [1 - share, share])

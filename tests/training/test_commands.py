@@ -162,6 +162,8 @@ def test_two_ranks_publish_one_version(tmp_path):
         ("train set --name a --test-fold 1 --cross-validate", "Leave out --test-fold"),
         ("train set --name a --test-fold 1", "It has no folds"),
         ("train set --name a --recipe absent.toml", "Cannot read the recipe"),
+        ("train set --name a --recipe fine-tune", "Name one with --from"),
+        ("train set/low/0.wav --name a", "0.wav is not a dataset"),
         ("train set --name a --from absent", "absent"),
         ("train set/low --name a", "Put each class's files in a folder"),
         ("train one --name a", "only the class 'low'"),

@@ -55,6 +55,13 @@ def test_five_clips_a_class_are_cross_validated_and_all_fitted():
     assert data_warnings(clips, made, None) == ["No clip of class 2 is tested. Add recordings."]
 
 
+def test_a_small_dataset_keeps_its_own_folds():
+    clips = described([0, 1] * 6, folds=[3] * 6 + [7] * 6)
+    made = plan(clips)
+    assert [{*clips.folds[fold.test]} for fold in made.tested] == [{3}, {7}]
+    assert sizes(made.final) == (12, 0, 0)
+
+
 def test_the_datasets_own_split_comes_before_its_folds():
     parts = ["train"] * 40 + ["validation"] * 6 + ["test"] * 14
     clips = described([0, 1] * 30, folds=[1, 1, 2, 2, 10, 10] * 10, parts=parts)
@@ -63,6 +70,12 @@ def test_the_datasets_own_split_comes_before_its_folds():
     assert plan(described([0, 1] * 30, folds=clips.folds)).final.name == "fold 10"
     every = plan(clips, cross_validate=True).tested
     assert [fold.name for fold in every] == ["fold 1", "fold 2", "fold 10"]
+
+
+def test_a_validation_split_of_background_alone_does_not_calibrate():
+    parts = ["train"] * 40 + ["validation"] * 2 + ["test"] * 2
+    clips = described([0, 1] * 20 + [-1, -1, 0, 1], parts=parts)
+    assert clips.targets[plan(clips).final.validation].any(0).all()
 
 
 def test_a_small_training_split_is_not_cut_further():
