@@ -10,6 +10,8 @@ from app.errors import InvalidInput, Unavailable
 from app.registry import tables
 
 MIGRATION_LOCK = int.from_bytes(b"earmark")
+# A URL that was copied from another service may name that one's driver, such as asyncpg.
+DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "sqlite": "sqlite"}
 CONNECT_ARGUMENTS: dict[str, dict[str, int]] = {
     "sqlite": {"timeout": 60},
     # So that a database that has vanished is noticed in seconds, not after TCP's many minutes.
@@ -21,8 +23,9 @@ class Database:
     def __init__(self, url: str | sa.URL) -> None:
         try:
             parsed = sa.make_url(url)
-            if parsed.drivername in ("postgres", "postgresql"):
-                parsed = parsed.set(drivername="postgresql+psycopg")
+            parsed = parsed.set(
+                drivername=DRIVERS.get(parsed.get_backend_name(), parsed.drivername)
+            )
             defaults = CONNECT_ARGUMENTS.get(parsed.get_backend_name(), {})
             arguments = {name: defaults[name] for name in defaults.keys() - parsed.query.keys()}
             self._engine = sa.create_engine(parsed, connect_args=arguments, pool_pre_ping=True)
