@@ -58,8 +58,8 @@ class Manifest(Frozen):
     thresholds: tuple[Probability, ...] | None = None  # per label: where an event starts
     unknown: Unknown | None = None  # without it, every sound is one of the classes
 
-    metrics: dict[str, JsonValue] = {}
-    provenance: dict[str, JsonValue] = {}
+    metrics: dict[str, JsonValue] = Field(default_factory=dict)
+    provenance: dict[str, JsonValue] = Field(default_factory=dict)
     trained_on_files: int = Field(0, ge=0, le=10_000_000)  # their hashes are a tensor
 
     @model_validator(mode="after")
@@ -70,6 +70,9 @@ class Manifest(Frozen):
             raise ValueError(f"{len(self.labels)} labels for {self.network.classes} outputs")
         if self.thresholds is not None and len(self.thresholds) != len(self.labels):
             raise ValueError(f"{len(self.thresholds)} thresholds for {len(self.labels)} labels")
+        accuracy = self.metrics.get("accuracy")  # promotion compares it
+        if accuracy is not None and not (isinstance(accuracy, int | float) and 0 <= accuracy <= 1):
+            raise ValueError("metrics.accuracy must be a share from 0 to 1")
         return self
 
     @property

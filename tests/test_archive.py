@@ -73,6 +73,7 @@ REFUSED = {
     "a label too few": (with_manifest(labels=["cat"]), "1 labels for 2 outputs"),
     "no hop": (with_manifest(overlap=1), "'overlap'"),
     "a NaN temperature": (with_manifest(temperature=float("nan")), "'temperature'"),
+    "an accuracy in percent": (with_manifest(metrics={"accuracy": 96.7}), "from 0 to 1"),
     "an endless frame": (with_manifest({"frame_samples": 10**12}), "frame_samples"),
     "not safetensors": (zipped({**FILES, WEIGHTS: b"\x80\x04 a pickle"}), "not a safetensors"),
     "short weights": (zipped({**FILES, WEIGHTS: FILES[WEIGHTS][:-4]}), "size"),
