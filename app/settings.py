@@ -1,13 +1,15 @@
 """The `EARMARK_*` environment variables. Only entry points read them."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.audio.limits import AudioLimits
+
+ANY_CASE = BeforeValidator(str.lower)
 
 
 class Settings(BaseSettings):
@@ -17,13 +19,13 @@ class Settings(BaseSettings):
     database_url: str | None = None
     storage_url: str | None = None
     default_model: str = "starter"
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: Annotated[str, ANY_CASE] = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     admin_key: SecretStr | None = None
     anonymous: bool | None = None
     promotion_margin: float = Field(0.02, ge=0, le=1)  # the accuracy that a candidate may lose
 
     cors_origins: str = ""  # separated by commas
-    log_level: Literal["info", "warning", "error"] = "info"
+    log_level: Annotated[Literal["info", "warning", "error"], ANY_CASE] = "info"
     max_requests: PositiveInt = 256
     max_streams: PositiveInt = 512
     max_models: PositiveInt = 8

@@ -161,3 +161,9 @@ def test_commands_import_no_more_than_they_need(embedded, arguments, unwanted):
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert imported & {"typer", *unwanted} == {"typer"}
+
+
+def test_a_setting_is_read_in_any_case(embedded, monkeypatch):
+    monkeypatch.setenv("EARMARK_LOG_LEVEL", "WARNING")
+    monkeypatch.setenv("EARMARK_DEVICE", "CPU")
+    assert Earmark().json("models", "promote", "starter:1")["version"] == 1
