@@ -60,7 +60,8 @@ def proxy(server, trouble):
             real = server.client.request(self.command, self.path, content=body, headers=key)
             status, answer = trouble(real.content) if body else (200, real.content)
             self.send_response_only(status)
-            self.send_header("content-type", real.headers["content-type"])
+            kind = "application/problem+json" if b"disk_full" in answer[:30] else None
+            self.send_header("content-type", kind or real.headers["content-type"])
             self.send_header("retry-after", "0")
             self.end_headers()
             self.wfile.write(answer)
@@ -81,7 +82,21 @@ def test_a_busy_server_is_asked_again(closed_server):
         assert classify(NAMES[0], "--url", url).stdout == classify(NAMES[0]).stdout
     assert statuses == []
     with proxy(closed_server, lambda body: (429, b"")) as url:
-        assert "stays busy" in classify(NAMES[0], "--url", url, status=1).stderr
+        assert "answered 429" in classify(NAMES[0], "--url", url, status=1).stderr
+    problem = b'{"code":"disk_full","detail":"The disk is full."}'
+    with proxy(closed_server, lambda body: (503, problem)) as url:
+        assert "The disk is full." in classify(NAMES[0], "--url", url, status=1).stderr
+
+
+def test_a_route_is_not_a_server(closed_server):
+    url = f"{closed_server.url}/classify"
+    assert "Check that --url" in classify(NAMES[0], "--url", url, status=1).stderr
+
+
+def test_the_admin_key_is_not_sent_just_to_classify(closed_server, monkeypatch):
+    monkeypatch.delenv("EARMARK_KEY")
+    monkeypatch.setenv("EARMARK_ADMIN_KEY", ADMIN_KEY)
+    assert "needs a key" in classify(NAMES[0], "--url", closed_server.url, status=1).stderr
 
 
 @pytest.mark.parametrize(

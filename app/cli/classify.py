@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from app.cli.target import ApiKey, Url
+from app.cli.target import Url
 from app.errors import InvalidInput
 
 
@@ -63,7 +63,10 @@ def classify(
         int | None, Option(min=1, max=4096, help="Files at once. Default: one for each core.")
     ] = None,
     url: Url = None,
-    key: ApiKey = None,
+    key: Annotated[  # never EARMARK_ADMIN_KEY: the server may be somebody else's
+        str | None,
+        Option("--key", metavar="KEY", envvar="EARMARK_KEY", help="The server's key."),
+    ] = None,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Spread the files over this Ray cluster.")
     ] = None,

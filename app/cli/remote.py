@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import httpx
 
 from app.errors import EarmarkError, InvalidInput, Unavailable
+
+
+class Busy(Unavailable):
+    """The same request may succeed later."""
+
+    def __init__(self, message: str, retry_after: str) -> None:
+        super().__init__(message)
+        self.wait_seconds = int(retry_after) if retry_after.isdecimal() else 1
 
 
 @contextmanager
@@ -33,11 +40,13 @@ def _raise_problem(response: httpx.Response) -> None:
     if response.is_success:
         return
     response.read()
+    status, problem = response.status_code, dict[str, str]()
     if response.headers.get("content-type", "").startswith("application/problem+json"):
-        problem: dict[str, Any] = response.json()
-        hint = " Give it with --key or EARMARK_KEY." if response.status_code == 401 else ""
-        raise EarmarkError(f"{problem.get('detail')}{hint}", code=problem.get("code"))
-    raise Unavailable(
-        f"{response.url} answered {response.status_code} {response.reason_phrase}."
-        " Check that --url is the address of an Earmark server."
-    )
+        problem = response.json()
+    answered = f"{response.url.copy_with(query=None)} answered {status} {response.reason_phrase}."
+    if status in (429, 503):
+        raise Busy(problem.get("detail", answered), response.headers.get("retry-after", ""))
+    if problem.get("code") in (None, "not_found"):
+        raise Unavailable(f"{answered} Check that --url is the address of an Earmark server.")
+    hint = " Give it with --key or EARMARK_KEY." if status == 401 else ""
+    raise EarmarkError(f"{problem.get('detail')}{hint}", code=problem["code"])

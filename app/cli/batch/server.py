@@ -8,7 +8,7 @@ import httpx
 from app.cli.admin import RemoteAdmin
 from app.cli.batch.sources import Source
 from app.cli.batch.work import Groups, StreamingEngine, Task, read_ndjson
-from app.cli.remote import connect
+from app.cli.remote import Busy, connect
 from app.errors import EarmarkError, Unavailable
 from app.inference.exports import MEDIA_TYPES
 from app.registry.records import Version
@@ -16,17 +16,6 @@ from app.registry.records import Version
 JOBS = 4
 ATTEMPTS = 8
 MAX_WAIT_SECONDS = 60
-
-
-class _Busy(Exception):
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-
-
-def _raise_busy(response: httpx.Response) -> None:
-    if response.status_code in (429, 503):
-        seconds = response.headers.get("retry-after", "")
-        raise _Busy(int(seconds) if seconds.isdigit() else 1)
 
 
 def _lines(response: httpx.Response) -> Iterator[bytes]:
@@ -41,7 +30,6 @@ class Server(StreamingEngine):
     def __init__(self, task: Task, client: httpx.Client, version: Version, jobs: int) -> None:
         super().__init__(task, jobs)
         self._client, self.version = client, version
-        client.event_hooks["response"].insert(0, _raise_busy)
         options = task.options.model_dump(mode="json", exclude_defaults=True)
         self._query = {**options, "model": str(version), "format": "ndjson"}
 
@@ -65,17 +53,18 @@ class Server(StreamingEngine):
         if kind != "summary":
             raise EarmarkError(f"{self._client.base_url} did not finish its answer. Try again.")
 
-    def _post(self, source: Source) -> httpx.Response:
-        for attempt in range(ATTEMPTS):
-            try:
-                with source.path.open("rb") as file:
-                    request = self._client.build_request(
-                        "POST", "/classify", params=self._query, content=file
-                    )
-                    return self._client.send(request, stream=True)
-            except _Busy as busy:
-                self._check_stopped(min(busy.seconds * (attempt + 1), MAX_WAIT_SECONDS))
-        raise Unavailable(f"{self._client.base_url} stays busy. Try later, or with fewer --jobs.")
+    def _post(self, source: Source, attempt: int = 1) -> httpx.Response:
+        try:
+            with source.path.open("rb") as file:
+                request = self._client.build_request(
+                    "POST", "/classify", params=self._query, content=file
+                )
+                return self._client.send(request, stream=True)
+        except Busy as busy:
+            if attempt == ATTEMPTS:
+                raise Unavailable(f"Gave up after {ATTEMPTS} attempts. {busy}") from busy
+            self._check_stopped(min(busy.wait_seconds * attempt, MAX_WAIT_SECONDS))
+        return self._post(source, attempt + 1)
 
 
 @contextmanager
