@@ -74,7 +74,8 @@ def test_names_that_are_not_unicode_stay_apart(tmp_path):
     assert [*read(tmp_path).values()] == [(r"caf\udce8",), (r"caf\udce9",)]
 
 
-def test_notes_beside_class_folders_are_not_taken_for_annotations(tmp_path):
+def test_notes_beside_class_folders_are_not_taken_for_labels(tmp_path):
+    (tmp_path / "credits.csv").write_text("file,author\ndog/a.wav,me\ncat/b.wav,you\n")
     touch(tmp_path, "dog/a.wav", "cat/b.wav")
     (tmp_path / "counts.txt").write_text("12,40\n")
     assert read_dataset(tmp_path).layout == "class folders"

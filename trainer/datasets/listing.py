@@ -17,7 +17,10 @@ def read_listing(path: Path) -> Table | None:
         pair = any(cells[1:2]) and not any(cells[2:]) and AUDIO_NAME.fullmatch(cells[0])
         return ["file", "label"] if pair else None
 
-    return read_table(path, lambda columns: {"file", "label"} <= columns, unheaded)
+    table = read_table(path, lambda columns: {"file", "label"} <= columns, unheaded)
+    if table and not table.headed and not AUDIO_NAME.fullmatch(table.rows[min(table.rows)]["file"]):
+        return None  # it has a header after all, such as `file,author`
+    return table
 
 
 def listed(tables: list[Table], files: Files) -> Dataset:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -39,6 +39,7 @@ class Table:
     path: Path
     headings: Mapping[str, str]  # of the columns that were found, simplified
     rows: Mapping[int, Row]  # by line number; a missing cell is empty
+    headed: bool = True
 
     def error(self, line: int, problem: str) -> InvalidDataset:
         return InvalidDataset(f"{self.path}, line {line}: {problem}")
@@ -82,7 +83,7 @@ def read_table(
                 for number, row in _lines(path, text, separator)
                 if number >= line or any(row[1:])
             ]
-            return _table(path, list(columns), body)
+            return replace(_table(path, list(columns), body), headed=False)
     return None
 
 
