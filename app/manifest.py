@@ -26,7 +26,6 @@ class Unknown(Frozen):
     hold: Familiarity  # and so is one this familiar that follows a known frame of its class
     sure: Familiarity  # a frame this familiar names a recording, whatever else is in it
     axes: int = Field(ge=1, le=256)
-    negatives: int = Field(ge=1, le=1024)
 
     def tensors(self, network: Network) -> TensorShapes:
         classes, width = network.classes, network.embedding_width
@@ -34,9 +33,8 @@ class Unknown(Frozen):
             "unknown.centre": (width,),
             "unknown.axes": (self.axes, width),
             "unknown.prototypes": (classes, width),
-            "unknown.offsets": (classes, 2),
-            "unknown.negatives": (self.negatives, width),
-            "unknown.reaches": (classes,),
+            "unknown.vetoes": (classes, width),
+            "unknown.offsets": (classes, 3),
         }
 
 

@@ -13,8 +13,8 @@ def nuisances(sample_rate: int, samples: int, count: int, seed: int = 0) -> Floa
     sounds = np.empty((count, samples), np.float32)
     for index in range(count):
         sound = (_noise, _hum, _tone)[index % 3](seconds, sample_rate, rng)
-        if rng.random() < 0.3:
-            sound = sound / sound.std() + rng.normal(0, 10 ** rng.uniform(-3, -1), samples)
+        if rng.random() < 0.4:
+            sound = sound / sound.std() + rng.normal(0, 10 ** rng.uniform(-3, -0.5), samples)
         sounds[index] = np.clip(sound / sound.std() * 10 ** (rng.uniform(-65, -5) / 20), -1, 1)
     return sounds
 
@@ -23,10 +23,11 @@ Signal = NDArray[np.float64]
 
 
 def _noise(seconds: Signal, sample_rate: int, rng: np.random.Generator) -> Signal:
-    """White, pink, brown or something between."""
+    """White, pink, brown or something between, at times cut off as by a lower sample rate."""
     hertz = np.fft.rfftfreq(len(seconds), 1 / sample_rate).clip(min=20)
     slope = rng.choice([0, 0, 1, 2, rng.uniform(-1, 2)])
     spectrum = np.fft.rfft(rng.standard_normal(len(seconds))) * hertz ** (-slope / 2)
+    spectrum[hertz > rng.choice([1, 1, 1, 0.95, 0.5]) * sample_rate / 2] = 0
     return np.fft.irfft(spectrum, len(seconds))
 
 

@@ -1,6 +1,5 @@
 """Calibrating "none of these" and the event thresholds on clips that were held out of fitting."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from app.inference.aggregation import probabilities
 from app.inference.scoring import Runner, Scores
 from app.inference.unknown import Likeness, likeness
 from app.manifest import Manifest, Unknown
+from trainer.bounds import lower_bound
 from trainer.cache import Clips
 from trainer.frames import score_frames
 from trainer.prototypes import MAX_VALUES, locate
@@ -55,7 +55,7 @@ def calibrate(
     pooled = _pool(trials)
     rule = _rule(pooled, manifest, located)
 
-    heard = (pooled.like.clearance >= 1) & (pooled.like.familiarity(rule.logit_weight) >= rule.hold)
+    heard = (pooled.like.vetoes <= 0) & (pooled.like.familiarity(rule.logit_weight) >= rule.hold)
     rows = probabilities(pooled.logits, manifest) * heard[:, None]
     update = {"unknown": rule, "thresholds": choose_thresholds(rows, pooled.clips, pooled.targets)}
     return manifest.model_copy(update=update), {**tensors, **located}
@@ -86,10 +86,10 @@ def _pool(trials: Sequence[Trial]) -> Trial:
 
 def _rule(trial: Trial, manifest: Manifest, located: Tensors) -> Unknown:
     labelled = trial.targets.any(axis=1)
-    cosine_spread, logit_spread = trial.like.terms[labelled[trial.clips]].std(axis=0).tolist()
+    cosines, logits = (x[labelled[trial.clips]] for x in (trial.like.cosines, trial.like.logits))
     # Where classes overlap, the event thresholds already judge the logits.
     share = LOGIT_SHARE if manifest.activation == "softmax" else 0
-    logit_weight = share * cosine_spread / max(logit_spread, 1e-3)
+    logit_weight = share * float(cosines.std()) / max(float(logits.std()), 1e-3)
 
     familiarity = trial.like.familiarity(logit_weight)
     firsts = np.flatnonzero(np.diff(trial.clips, prepend=-1))
@@ -108,12 +108,4 @@ def _rule(trial: Trial, manifest: Manifest, located: Tensors) -> Unknown:
         hold=min(lower_bound(own, DROPPED_SHARE), threshold) if len(own) else threshold,
         sure=min(lower_bound(known, DOUBTED_SHARE), loosest),
         axes=len(located["unknown.axes"]),
-        negatives=len(located["unknown.negatives"]),
     )
-
-
-def lower_bound(values: Floats, share: float) -> float:
-    """A new value falls below the k-th lowest of n with probability k / (n + 1). Where n is too
-    small for that to be `share`, the tail below the lowest is taken to be exponential."""
-    beyond = max(0.0, -math.log(share * (len(values) + 1)))
-    return float(np.quantile(values, share, method="weibull") - beyond * values.std() / 2)

@@ -1,7 +1,8 @@
 """Saying that a sound is none of a model's classes.
 
 A frame's *familiarity* is how closely its embedding points along its likeliest class's prototype,
-plus a share of that class's logit. A frame within reach of a *negative*, such as a hiss, is vetoed.
+plus a share of that class's logit. Each class also has a linear *veto*, which tells it from hiss,
+hum, tones and the dataset's background.
 """
 
 import math
@@ -18,18 +19,20 @@ from app.manifest import Unknown
 
 # Refused audio counts as one new chance of a false alarm in this time.
 CHANCE_SECONDS = 10
-LEAST_DISTANCE = 1e-5  # below it is rounding
+# A steady hiss strays under its veto now and then, so recent vetoes lower the bar by up to this.
+VETO_HYSTERESIS = 0.5
 
 
 class Likeness(NamedTuple):
     """One row per frame."""
 
     classes: Indices  # the likeliest
-    terms: Floats  # [frames, 2]: the cosine and the logit, each less its class's offset
-    clearance: Floats  # the distance to the nearest negative, in its class's reaches
+    cosines: Floats  # this and the next two are less their class's offset
+    logits: Floats
+    vetoes: Floats  # above 0, the frame is more like a negative than its class
 
     def familiarity(self, logit_weight: float) -> Floats:
-        return self.terms[:, 0] + np.float32(logit_weight) * self.terms[:, 1]
+        return self.cosines + np.float32(logit_weight) * self.logits
 
 
 def unit(rows: Floats) -> Floats:
@@ -43,22 +46,17 @@ def directions(embeddings: Floats, centre: Floats, axes: Floats) -> Floats:
     return unit(centred - np.einsum("fa,aw->fw", np.vecdot(centred[:, None], axes), axes))
 
 
-def nearest(points: Floats, others: Floats) -> Floats:
-    """Each point's highest cosine. Unlike a matrix product, `vecdot` starts no threads, and its
-    rounding does not depend on the batch."""
-    cosines: Floats = np.vecdot(points[:, None], others).max(axis=1, initial=-1)
-    return cosines
-
-
 def likeness(scores: Scores, tensors: Tensors) -> Likeness:
+    """With no matrix product, which would start threads and round differently in each batch."""
     classes = scores.logits.argmax(axis=1)
     points = directions(scores.embeddings, tensors["unknown.centre"], tensors["unknown.axes"])
-    terms = -tensors["unknown.offsets"][classes]
-    terms[:, 0] += np.vecdot(points, tensors["unknown.prototypes"][classes])
-    terms[:, 1] += scores.logits.max(axis=1)
-    distances = np.maximum(LEAST_DISTANCE, 1 - nearest(points, tensors["unknown.negatives"]))
-    reaches = np.maximum(LEAST_DISTANCE, tensors["unknown.reaches"][classes])
-    return Likeness(classes, terms, distances / reaches)
+    offsets = tensors["unknown.offsets"][classes]
+    return Likeness(
+        classes,
+        np.vecdot(points, tensors["unknown.prototypes"][classes]) - offsets[:, 0],
+        scores.logits.max(axis=1) - offsets[:, 1],
+        np.vecdot(points, tensors["unknown.vetoes"][classes]) - offsets[:, 2],
+    )
 
 
 class Judge:
@@ -95,11 +93,10 @@ class Judge:
             holds &= (probabilities >= self._off).any(axis=1)
 
         known = []
-        columns = [c.tolist() for c in (like.classes, familiarity, like.clearance, starts, holds)]
-        for index, value, clearance, start, hold in zip(*columns, strict=True):
-            # A steady hiss strays out of reach now and then, so vetoes widen the reach for a while.
-            vetoed = clearance < 1 + self._vetoes
-            self._vetoes += ((clearance < 1) - self._vetoes) / 4
+        columns = [c.tolist() for c in (like.classes, familiarity, like.vetoes, starts, holds)]
+        for index, value, veto, start, hold in zip(*columns, strict=True):
+            vetoed = veto > -VETO_HYSTERESIS * self._vetoes
+            self._vetoes += ((veto > 0) - self._vetoes) / 4
             heard = not vetoed and (start or (hold and index == self._previous))
             self._previous = index if heard else None
             known.append(heard)

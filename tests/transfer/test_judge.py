@@ -18,15 +18,14 @@ from tests.bundles import make_bundle
 from tests.scorers import RATE, toy
 
 CAT, DOG, RAIN = range(3)
-RULE = Unknown(logit_weight=0, threshold=0.6, hold=0.4, sure=0.8, axes=1, negatives=1)
+RULE = Unknown(logit_weight=0, threshold=0.6, hold=0.4, sure=0.8, axes=1)
 AXES = np.eye(5, dtype=np.float32)  # the three classes, a negative, and anything else
 TENSORS = {
     "unknown.centre": np.zeros(5, np.float32),
     "unknown.axes": np.zeros((1, 5), np.float32),
     "unknown.prototypes": AXES[:3],
-    "unknown.offsets": np.zeros((3, 2), np.float32),
-    "unknown.negatives": AXES[3:4],
-    "unknown.reaches": np.float32([0.5, 0.5, 0.5]),
+    "unknown.vetoes": AXES[[3, 3, 3]],
+    "unknown.offsets": np.float32([[0, 0, 0.5]] * 3),
 }
 
 
@@ -60,7 +59,7 @@ def test_unfamiliar_sound_has_no_label_unless_the_version_has_no_rule():
     assert judged(frames((DOG, 0.5), (DOG, 0.2)), unknown=None) == ([True, True], DOG)
 
 
-def test_a_frame_near_a_negative_is_refused_however_familiar():
+def test_a_frame_like_a_negative_is_refused_however_familiar():
     assert judged(frames((RAIN, 0.8), rest=3)) == ([False], None)
     assert judged(frames((RAIN, 0.9), rest=3)) == ([True], RAIN)
 
@@ -120,8 +119,8 @@ def test_memory_does_not_grow_with_the_recording():
 @pytest.mark.parametrize(
     "change",
     [
-        {"unknown.reaches": np.zeros(2, np.float32)},
-        {"unknown.negatives": np.zeros((2, 64), np.float32)},
+        {"unknown.offsets": np.zeros(2, np.float32)},
+        {"unknown.vetoes": np.zeros((2, 64), np.float32)},
         {"unknown.centre": np.full(64, np.nan, np.float32)},
     ],
 )
