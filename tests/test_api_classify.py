@@ -240,3 +240,10 @@ VALUES = {
 def test_no_parameters_make_real_audio_a_server_error(server, data, names):
     query = {name: data.draw(VALUES[name]) for name in sorted(names)}
     assert server.client.post("/classify", params=query, content=CLIP).status_code in (200, 422)
+
+
+def test_an_offer_of_http2_does_not_cost_the_body(server):
+    """As Java's client and `curl --http2` make it."""
+    offer = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAMAAABk"
+    with begin(server, len(LONG), LONG, headers=offer) as connection:
+        assert answer(connection).json()["audio"]["duration"] == 90

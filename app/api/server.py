@@ -17,6 +17,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
+from app.api.protocol import HttpProtocol
 from app.errors import Unavailable
 from app.inference.runners import resolve_device
 from app.registry.names import Reference
@@ -80,6 +81,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def _config(settings: Settings, app: Any, **options: Any) -> uvicorn.Config:
     return uvicorn.Config(
         app,
+        http=HttpProtocol,
         lifespan="on",
         log_config=None,
         access_log=False,
