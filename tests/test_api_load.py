@@ -167,6 +167,15 @@ def test_sigterm_finishes_requests_in_flight(tmp_path):
         assert server.log()[-1].items() >= {"path": "/classify", "status": 200}.items()
 
 
+def test_a_request_that_outlasts_the_drain_is_told_to_try_again(tmp_path):
+    with serve(tmp_path, drain_seconds=1) as server, begin(server, len(CLIP)) as connection:
+        eventually(lambda: server.metric("earmark_in_flight"))
+        server.process.terminate()
+        problem(answer(connection), 503, "stopping")
+        assert server.process.wait(60) == 0
+        assert "Traceback" not in server.log_path.read_text()
+
+
 def test_workers_share_their_metrics_and_end_with_their_supervisor(tmp_path):
     with serve(tmp_path, workers=2) as server, ExitStack() as stack:
         eventually(lambda: server.log_path.read_text().count("Loaded starter") == 2)

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.logs import Log
 from app.api.problems import problem_response
 from app.api.uploads import declared_bytes
+from app.errors import Unavailable
 from app.inference.results import ModelId
 from app.serving import metrics
 
@@ -60,6 +61,11 @@ class Gateway:
             if scope["type"] == "http" and has_body and "body_read" not in state:
                 await _refuse_upload(response, receive, send_with_id)
             else:
+                await response(scope, receive, send_with_id)
+        except asyncio.CancelledError:  # by uvicorn, once the time to drain is over
+            stopping = Unavailable("The server is stopping. Try again.", code="stopping")
+            response = problem_response(stopping, scope)
+            if not answering:
                 await response(scope, receive, send_with_id)
         finally:
             self._record(scope, time.perf_counter() - began)
