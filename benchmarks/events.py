@@ -34,7 +34,7 @@ Soundscape = tuple[Floats, list[Event]]
 def soundscapes(clips: Clips, ambience: Clips, count: int) -> Iterator[Soundscape]:
     rng = np.random.default_rng(0)
     for rows in np.resize(rng.permutation(len(clips)), (count, EVENTS)):
-        bed = _active(ambience.samples(rng.integers(len(ambience))))
+        bed = _active(ambience.samples(int(rng.integers(len(ambience)))))
         samples, events = np.resize(bed / bed.std() * np.float32(0.005), SECONDS * RATE), []
         for row in rows:
             sound = _active(clips.samples(row))
@@ -99,7 +99,7 @@ def main() -> None:
     arguments.add_argument("--dataset", default="esc10")
     options = arguments.parse_args()
     clips, esc50 = clips_of(options.data / options.dataset), clips_of(options.data / "esc50")
-    ambience = esc50.subset(esc50.targets[:, np.isin(esc50.labels, ["wind", "crickets"])].any(1))
+    ambience = esc50.subset(np.isin(esc50.labels, ["wind", "crickets"])[esc50.targets.argmax(1)])
     tested, kept = (part.folds == part.folds.max() for part in (clips, ambience))
     scapes = list(soundscapes(clips.subset(tested), ambience.subset(kept), 30))
 

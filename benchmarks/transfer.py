@@ -68,7 +68,7 @@ def _others(data: Path) -> Clips:
     with (data / "esc50/meta/esc50.csv").open() as file:
         names = {row["category"] for row in csv.DictReader(file) if row["esc10"].lower() == "true"}
     clips = clips_of(data / "esc50")
-    return clips.subset(~clips.targets[:, [label in names for label in clips.labels]].any(axis=1))
+    return clips.subset(~np.isin(clips.labels, list(names))[clips.targets.argmax(axis=1)])
 
 
 def _test(job: Job, known: Clips, others: Clips, fold: int) -> Figures:

@@ -12,7 +12,7 @@ def damping_axes(
     """At most `count` rows, such that `x - x @ axes.T @ axes` keeps no more than `variance` within
     a class along any of them."""
     x, y, shares = map(torch.from_numpy, (points, targets, weights[:, None]))
-    _, group = y.unique(dim=0, return_inverse=True)
+    _, group = torch.unique(y, dim=0, return_inverse=True)
     totals = torch.bincount(group, shares[:, 0])
     means = x.new_zeros(len(totals), x.shape[1]).index_add_(0, group, x * shares) / totals[:, None]
     residuals = (x - means[group]).mul_(shares.sqrt())

@@ -54,7 +54,9 @@ def locate(manifest: Manifest, runner: Runner, fitted: Clips) -> Tensors:
         "unknown.axes": axes,
         "unknown.prototypes": prototypes,
         "unknown.vetoes": np.array(veto_weights),
-        "unknown.offsets": np.column_stack([OFFSET_SHARE * typical, np.float32(veto_offsets)]),
+        "unknown.offsets": np.column_stack(
+            [OFFSET_SHARE * typical, np.array(veto_offsets, np.float32)]
+        ),
     }
 
 

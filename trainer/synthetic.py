@@ -41,4 +41,4 @@ def _hum(seconds: Signal, sample_rate: int, rng: np.random.Generator) -> Signal:
 
 def _tone(seconds: Signal, sample_rate: int, rng: np.random.Generator) -> Signal:
     hertz = np.exp(rng.uniform(np.log(80), np.log(0.48 * sample_rate)))
-    return np.sin(2 * np.pi * (hertz * seconds + rng.random()))
+    return np.asarray(np.sin(2 * np.pi * (hertz * seconds + rng.random())))

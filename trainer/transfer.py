@@ -32,6 +32,8 @@ class Transfer:
     """One for a whole job, so that folds, calibration and testing embed each frame once."""
 
     def __init__(self, base: Bundle, recipe: Recipe, device: str) -> None:
+        if recipe.window != "rectangular":
+            raise InvalidInput("A base keeps its own window. Leave window out of the recipe.")
         self._base, self._recipe, self._device = base, recipe, device
         self.uses_validation = recipe.fine_tune
 

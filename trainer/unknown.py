@@ -85,7 +85,7 @@ def _pool(trials: Sequence[Trial]) -> Trial:
 
 
 def _rule(trial: Trial, manifest: Manifest, located: Tensors) -> Unknown:
-    labelled = trial.targets.any(axis=1)
+    labelled = trial.targets.max(axis=1) > 0
     cosines, logits = (x[labelled[trial.clips]] for x in (trial.like.cosines, trial.like.logits))
     # Where classes overlap, the event thresholds already judge the logits.
     share = LOGIT_SHARE if manifest.activation == "softmax" else 0

@@ -119,6 +119,11 @@ def test_only_a_pooling_network_takes_another_frame():
             Transfer(make_bundle("abdoli-8000"), recipe, "cpu").manifest(["a"], True)
 
 
+def test_a_base_takes_no_other_window():
+    with pytest.raises(InvalidInput, match="window"):
+        Transfer(BASE, Recipe(window="hamming"), "cpu")
+
+
 def test_a_large_dataset_is_thinned_but_keeps_its_rare_class():
     clips = clips_of([noise(81 * FRAME // 2) + 0.01, noise(100), noise(FRAME + 1)], one_hot(2, 1))
     runner = load_runner(BASE, "cpu")
