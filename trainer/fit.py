@@ -199,7 +199,7 @@ def _identity(
     digest = hashlib.sha256(f"{network!r} {recipe!r} {seed} {distributed.ranks()}".encode())
     for clips in filter(None, (train, validation)):
         middles = clips.audio[clips.offsets + clips.lengths // 2]
-        for array in (clips.targets, clips.lengths, middles):
+        for array in (clips.targets, clips.digests, clips.lengths, middles):
             digest.update(array.tobytes())
     for _, array in sorted((initial or {}).items()):
         digest.update(array.tobytes())

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +121,9 @@ def test_a_damaged_checkpoint_or_another_runs_is_not_resumed(tmp_path):
     other = tones(one_hot(6, 6, 6), seed=2)
     expected = run(chosen, train=other).tensors
     run(chosen, checkpoint=path)
+    edited, seen = replace(TRAIN, digests=TRAIN.digests + 1), []
+    run(chosen, train=edited, checkpoint=path, on_epoch=seen.append)
+    assert len(seen) == 1
     assert same(run(chosen, train=other, checkpoint=path).tensors, expected)
     path.write_bytes(path.read_bytes()[:5000])
     assert same(run(chosen, train=other, checkpoint=path).tensors, expected)
