@@ -85,7 +85,7 @@ def test_notes_beside_class_folders_are_not_taken_for_labels(tmp_path):
     ("text", "encoding"),
     [
         ("file_name,label\naudio/é.wav,pájaro\naudio/b.wav,dog\n", "utf-8"),
-        ("sep=;\r\nFile Name;Class\r\naudio\\é.wav;pájaro\r\n;\r\nB.WAV;dog\r\n", "cp1252"),
+        ("sep=;\r\nFile Name;Class\r\naudio\\é.wav;pájaro\r\n;\r\nB.WAV;dog\r\n", "utf-8"),
         ("My sounds\n\nLABEL\tpath\t\npájaro\tC:\\old\\audio\\é.wav\t\n dog \tb\n", "utf-16"),
         ('"é.wav", "pájaro"\r"b.wav", "dog"', "utf-8-sig"),
         (
@@ -100,6 +100,17 @@ def test_a_table_as_people_save_it(tmp_path, text, encoding):
     (tmp_path / "mine.csv").write_bytes(text.encode(encoding))
     expected = {"audio/é.wav": ("pájaro",), "audio/b.wav": ("dog",)}
     assert read(tmp_path) == read(tmp_path / "mine.csv") == expected
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("pájaro", "cp1252"), ("狗叫", "gbk")])
+def test_an_old_code_page_is_refused_only_where_it_matters(tmp_path, word, encoding):
+    touch(tmp_path, "a.wav", "b.wav")
+    table = tmp_path / "mine.csv"
+    table.write_bytes(f"file,label,note\na.wav,cat,{word}\nb.wav,dog,\n".encode(encoding))
+    assert read(table) == {"a.wav": ("cat",), "b.wav": ("dog",)}
+    table.write_bytes(f"file,label\na.wav,cat\nb.wav,{word}\n".encode(encoding))
+    with pytest.raises(InvalidDataset, match="line 3: it is not Unicode"):
+        read(table)
 
 
 @pytest.mark.parametrize(

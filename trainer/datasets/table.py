@@ -2,13 +2,12 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-
-import charset_normalizer
 
 from app.errors import InvalidDataset
 
@@ -92,11 +91,8 @@ def is_empty(path: Path) -> bool:
 
 
 def _text(path: Path) -> str:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
-    if match is None:
-        raise InvalidDataset(f"{path} is not readable as text. Save it as UTF-8.")
-    return str(match).lstrip("\ufeff")
+    data = path.read_bytes()
+    return data.decode(json.detect_encoding(data), errors="replace")  # Unicode, by its mark
 
 
 def _lines(path: Path, text: str, separator: str) -> Iterator[Line]:
@@ -128,6 +124,11 @@ def _table(path: Path, headings: list[str], body: list[Line]) -> Table:
     for line, cells in body:
         if any("\n" in _cell(cells, index) for index in chosen.values()):
             raise InvalidDataset(f"{path}, line {line}: a cell runs over lines. Close its quote.")
+        # Older code pages cannot be told apart, and a wrong guess would garble the labels.
+        if any("\ufffd" in _cell(cells, index) for index in chosen.values()):
+            raise InvalidDataset(
+                f"{path}, line {line}: it is not Unicode. Save it as UTF-8 (in Excel, CSV UTF-8)."
+            )
     rows = {
         line: dict.fromkeys(COLUMNS, "") | {key: _cell(cells, at) for key, at in chosen.items()}
         for line, cells in body
