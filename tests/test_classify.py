@@ -270,7 +270,8 @@ def long_run():
         eventually(lambda: any(Path("out").glob("*.json")))
         process.send_signal(signal.SIGSTOP)
         children = psutil.Process(process.pid).children()
-        yield process, [each for each in children if "spawn_main" in str(each.cmdline())], arguments
+        workers = [each for each in children if "resource_tracker" not in str(each.cmdline())]
+        yield process, workers, arguments
         process.kill()
 
 

@@ -1,4 +1,4 @@
-"""Decoding files once, on all cores, into one file of 16-bit samples that training maps."""
+"""Decoding files once, in parallel, into one file of 16-bit samples that training maps."""
 
 import hashlib
 import json

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
@@ -10,7 +11,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from app.audio.limits import AudioLimits
 from app.bundle import Bundle
@@ -25,10 +26,11 @@ from app.inference.scoring import Scorer
 from app.serving.batcher import Batcher
 from app.serving.model import LoadedModel
 
-# Decoders hold the GIL between packets, so processes scale further than threads. Each takes a few
-# tenths of a second to start, which about this much audio repays.
+# Decoders hold the GIL between packets, so processes scale further than threads. Each can take a
+# few tenths of a second to start, which about this much audio repays.
 PROCESS_BYTES = 16 << 20
 
+Worker = tuple[BaseProcess, Connection]
 OpenScorer = Callable[[], AbstractContextManager[Scorer]]
 
 
@@ -68,20 +70,27 @@ class Processes(Engine):
     def __init__(self, task: Task, model: Model, jobs: int) -> None:
         super().__init__(task, jobs)
         self._model = model
-        self._workers: dict[int, tuple[BaseProcess, Connection]] = {}
+        self._workers: dict[int, Worker] = {}
+        # A fork needs no imports, but is safe only before there are threads.
+        can_fork = sys.platform == "linux" and threading.active_count() == 1
+        self._unclaimed = [_start("fork") for _ in range(jobs if can_fork else 0)]
+        self._claiming = threading.Lock()
 
     def save(self, source: Source, path: Path) -> Warnings:
         thread = threading.get_ident()
         try:
             if thread not in self._workers:
-                self._start(thread)
+                with self._claiming:
+                    ready = self._unclaimed.pop() if self._unclaimed else None
+                self._workers[thread] = ready or _start("spawn")
+                self._workers[thread][1].send((self.task, self._model))
             self._check_stopped()
             connection = self._workers[thread][1]
             connection.send((source, path))
             outcome: Warnings | Exception = connection.recv()
         except (EOFError, ConnectionError):
             self._check_stopped()
-            status = self._end(thread)
+            status = _end(*self._workers.pop(thread))
             raise EarmarkError(
                 f"The worker on this file ended with status {status}, perhaps for lack of memory."
             ) from None
@@ -95,24 +104,24 @@ class Processes(Engine):
             process.kill()
 
     def close(self) -> None:
-        for thread in list(self._workers):
-            self._end(thread)
+        for worker in (*self._workers.values(), *self._unclaimed):
+            _end(*worker)
 
-    def _start(self, thread: int) -> None:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        with theirs:
-            process = context.Process(target=_work, args=(theirs,), daemon=True)
-            process.start()
-        self._workers[thread] = process, ours
-        ours.send((self.task, self._model))
 
-    def _end(self, thread: int) -> int | None:
-        process, connection = self._workers.pop(thread)
-        process.kill()
-        process.join()
-        connection.close()
-        return process.exitcode
+def _start(method: Literal["fork", "spawn"]) -> Worker:
+    context = multiprocessing.get_context(method)
+    ours, theirs = context.Pipe()
+    with theirs:
+        process = context.Process(target=_work, args=(theirs,), daemon=True)  # type: ignore[attr-defined]
+        process.start()
+    return process, ours
+
+
+def _end(process: BaseProcess, connection: Connection) -> int | None:
+    process.kill()
+    process.join()
+    connection.close()
+    return process.exitcode
 
 
 def _work(connection: Connection) -> None:
