@@ -81,9 +81,9 @@ def compare(source: str) -> str:
     )
     hop_seconds = hop / network.sample_rate
     return (
-        f"| `{network.architecture}` | {eager * hop_seconds:,.0f} ({best_batch}) | {ours * hop_seconds:,.0f} "
-        f"| {ours / eager:.1f} | {clip_ms:.2f} | {'half' if runner.half else 'full'} "
-        f"| {(first - second).abs().max():.0e} |"
+        f"| `{network.architecture}` | {eager * hop_seconds:,.0f} ({best_batch}) "
+        f"| {ours * hop_seconds:,.0f} | {ours / eager:.1f} | {clip_ms:.2f} "
+        f"| {'half' if runner.half else 'full'} | {(first - second).abs().max():.0e} |"
     )
 
 
