@@ -12,6 +12,7 @@ import torch
 
 from app.bundle import PROBE_LOGITS
 from app.errors import InvalidBundle, Unavailable
+from app.inference import cpu
 from app.inference.folding import fold, steps_of
 from app.inference.reference import ReferenceRunner, seal
 from app.inference.runners import load_runner, resolve_device
@@ -96,6 +97,20 @@ def test_runner_agrees_with_the_plain_network(name, load, tolerance):
     runner = load(bundle)
     for spans in awkward_batches(bundle):
         assert_same(bundle, spans, runner.score(spans), tolerance)
+
+
+@pytest.mark.parametrize("name", ["m8", "m34-res", "m5-mfcc"])
+def test_the_zeros_after_a_short_recording_are_skipped_exactly(name, monkeypatch):
+    bundle, lengths = make_bundle(name, frame_seconds=6.001), []
+    size, score_frames = bundle.manifest.network.frame_samples, cpu._score_frames
+    monkeypatch.setattr(
+        cpu, "_score_frames", lambda *args: lengths.append(args[2].shape[-1]) or score_frames(*args)
+    )
+    runner = load_runner(bundle, "cpu")
+    for samples in (1, 5000, 12_289, 30_000, size - 1):
+        spans = [Span(np.pad(noise(samples), (0, size - samples)), np.array([0]))]
+        assert_same(bundle, spans, runner.score(spans), 1e-4)
+    assert min(lengths) < 0.7 * size
 
 
 @pytest.mark.parametrize(("load", "tolerance"), RUNNERS)

@@ -1,16 +1,22 @@
 """The CPU runner, on ONNX Runtime."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnxruntime
 
+from app.arrays import Floats
 from app.bundle import Bundle
 from app.cores import usable_cores
 from app.inference import onnx_graph
-from app.inference.folding import fold, steps_of
+from app.inference.folding import Step, fold, steps_of
 from app.inference.scoring import Runner, Scores, Span
 from app.inference.trunk import Packing, Trunk, common_hop, deepest_trunk
+from app.inference.zero_tail import ZeroTail
+from app.networks.layers import Shape
+
+Sessions = Callable[[Trunk], onnxruntime.InferenceSession]
 
 
 class CpuRunner(Runner):
@@ -19,39 +25,46 @@ class CpuRunner(Runner):
     device = "cpu"
 
     def __init__(self, bundle: Bundle) -> None:
-        self._network = network = bundle.manifest.network
-        self._hop_samples = bundle.manifest.hop_samples()
-        self._steps = fold(steps_of(network.layers, bundle.tensors))
-        self._layers = [step.layer for step in self._steps]
-        self._sessions: dict[int, tuple[Trunk, onnxruntime.InferenceSession]] = {}
+        network = bundle.manifest.network
+        steps = fold(steps_of(network.layers, bundle.tensors))
+        layers = [step.layer for step in steps]
+        self._frame_samples, self._hop_samples = (
+            network.frame_samples,
+            bundle.manifest.hop_samples(),
+        )
+        # None of these refers back to the runner, so it is freed as soon as it is dropped.
+        self._trunk = functools.cache(functools.partial(deepest_trunk, layers, network.input))
+        self._session: Sessions = functools.cache(functools.partial(_open, steps, network.input))
+        self._score_frames = functools.partial(_score_frames, self._session, network.input)
+        self._zero_tail = None
+        if ZeroTail.suits(layers):
+            self._zero_tail = ZeroTail(layers, network.frame_samples, self._score_frames)
         self.lanes = usable_cores()
         self.batch_samples = max(8 * network.sample_rate, network.frame_samples)
 
     def score(self, spans: Sequence[Span]) -> Scores:
-        size = self._network.frame_samples
-        trunk, session = self._session(common_hop(spans, self._hop_samples))
-        if trunk.depth:
-            packing = Packing(spans, size, trunk.stride_samples)
-            signal = packing.write(np.empty(packing.samples, np.float32))
-            inputs = {"audio": signal[None, None, None], "first_steps": packing.first_steps}
-        else:
-            frames = np.stack(
-                [span.samples[at : at + size] for span in spans for at in span.starts]
-            )
-            inputs = {"audio": frames[:, None, None]}
-        return Scores(*session.run(None, inputs))
+        size = self._frame_samples
+        frames = [span.samples[at : at + size] for span in spans for at in span.starts.tolist()]
+        if self._zero_tail and len(frames) == 1:
+            return self._zero_tail.score(frames[0])
+        trunk = self._trunk(common_hop(spans, self._hop_samples))
+        if not trunk.depth:
+            return self._score_frames(np.stack(frames))
+        packing = Packing(spans, size, trunk.stride_samples)
+        signal = packing.write(np.empty(packing.samples, np.float32))
+        inputs = {"audio": signal[None, None, None], "first_steps": packing.first_steps}
+        return Scores(*self._session(trunk).run(None, inputs))
 
-    def _session(self, hop_samples: int) -> tuple[Trunk, onnxruntime.InferenceSession]:
-        if hop_samples not in self._sessions:
-            trunk = deepest_trunk(self._layers, self._network.input, hop_samples)
-            session = dict(self._sessions.values()).get(trunk) or self._open(trunk)
-            self._sessions[hop_samples] = trunk, session
-        return self._sessions[hop_samples]
 
-    def _open(self, trunk: Trunk) -> onnxruntime.InferenceSession:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = False  # it keeps a plan for every length it has seen
-        options.log_severity_level = 3
-        graph = onnx_graph.build(self._steps, self._network.input, trunk)
-        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+def _score_frames(sessions: Sessions, frame: Shape, audio: Floats) -> Scores:
+    inputs = {"audio": audio.reshape(-1, 1, 1, audio.shape[-1])}
+    return Scores(*sessions(Trunk(0, 1, frame)).run(None, inputs))
+
+
+def _open(steps: Sequence[Step], frame: Shape, trunk: Trunk) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # it keeps a plan for every length it has seen
+    options.log_severity_level = 3
+    graph = onnx_graph.build(steps, frame, trunk)
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

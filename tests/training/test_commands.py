@@ -1,6 +1,7 @@
 """`earmark train`, `evaluate` and `architectures`, as users run them."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from app.registry.registry import Registry
@@ -131,7 +133,8 @@ def test_annotated_recordings_give_a_multi_label_model(tmp_path):
 
 def test_a_killed_job_publishes_nothing_and_resumes_to_the_same_weights(tmp_path, home):
     command = training(write_classes(tmp_path / "tones", 12), "--epochs", "8")
-    with subprocess.Popen([sys.executable, "-m", "trainer.cli", *command]) as job:
+    same_threads = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    with subprocess.Popen([sys.executable, "-m", "trainer.cli", *command], env=same_threads) as job:
         while job.poll() is None and not [*home.glob("cache/checkpoints/*.pt")]:
             time.sleep(0.005)
         job.kill()
