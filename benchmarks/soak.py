@@ -8,6 +8,7 @@ import asyncio
 import io
 import json
 import random
+import resource
 import statistics
 import sys
 import time
@@ -26,7 +27,7 @@ from benchmarks.server import Server, eventually, serve
 RATE = 44100
 MIX = {"short": 84, "compressed": 4, "long": 2, "bad": 4, "half sent": 3, "abandoned": 3}
 MEMORY_GROWTH = 1.15  # allowed from the middle fifth of the run to the last
-MAX_CONNECTIONS = 800
+MAX_CONNECTIONS = 3000
 
 
 class Upload(NamedTuple):
@@ -137,6 +138,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=25)
     seconds = parser.parse_args().seconds
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * MAX_CONNECTIONS, most_files), most_files))
     with TemporaryDirectory() as home, serve(Path(home)) as server:
         soak = Soak(server)
         capacity = asyncio.run(soak.capacity(8))

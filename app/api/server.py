@@ -27,6 +27,7 @@ from app.settings import Settings
 logger = logging.getLogger(__name__)
 
 DESCRIPTORS = 65536
+ACCEPTS_A_TURN = 8
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, or it would reuse a connection as it closes
 
 
@@ -42,7 +43,10 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         if workers == 1:
             # Having drained, uvicorn raises the signal again; a clean stop is not a failure.
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-            uvicorn.Server(_config(settings, build())).run([listener])
+            # libuv accepts one connection from each socket on each turn of the loop. Under load
+            # that is too few to refuse, so the rest would overflow the backlog and be reset.
+            listeners = [listener, *(listener.dup() for _ in range(ACCEPTS_A_TURN - 1))]
+            uvicorn.Server(_config(settings, build())).run(listeners)
             return
         # What would stop every worker is reported here, once.
         Reference.parse(settings.default_model)
