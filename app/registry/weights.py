@@ -21,7 +21,7 @@ class Entry(BaseModel):
 
     @property
     def size_bytes(self) -> int:
-        return math.prod(self.shape) * (2 if self.dtype == "F16" else 4)
+        return 4 * math.prod(self.shape)
 
 
 HEADER = TypeAdapter(dict[str, Entry | dict[str, str]])  # the second is `__metadata__`
@@ -59,8 +59,7 @@ def _check_entries(entries: dict[str, Entry], manifest: Manifest) -> None:
         if entries[name].shape != shape:
             found = str(entries[name].shape)[:100]
             raise InvalidBundle(f"{name!r} has shape {found}, but the manifest calls for {shape}.")
-        dtype = entries[name].dtype
-        if dtype != "F32" and not (dtype == "F16" and name.startswith("unknown.")):
+        if (dtype := entries[name].dtype) != "F32":
             raise InvalidBundle(f"{name!r} must be float32, not {dtype[:20]!r}.")
     for name in entries.keys() - expected.keys():
         raise InvalidBundle(f"The weights hold {name[:100]!r}, which the manifest has no use for.")
