@@ -22,9 +22,9 @@ from app.inference.scoring import Span
 from app.networks.architectures import ARCHITECTURES
 from app.networks.modules import PlainNetwork
 from app.registry.archive import unpack
+from benchmarks import NETWORKS
 from tests.bundles import make_bundle, noise
 
-NETWORKS = ["abdoli-16000", "abdoli-gammatone", "compact", "m8"]
 BATCH_FRAMES = [128, 512, 2048]
 
 

@@ -13,9 +13,8 @@ from app.inference.scoring import Span
 from app.inference.trunk import deepest_trunk
 from app.manifest import Manifest
 from app.networks.layers import Shape, walk
+from benchmarks import NETWORKS
 from tests.bundles import make_bundle, noise
-
-NETWORKS = ["abdoli-16000", "abdoli-gammatone", "compact", "m8"]
 
 
 def best_seconds(work: Callable[[], object]) -> float:

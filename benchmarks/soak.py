@@ -8,7 +8,6 @@ import asyncio
 import io
 import json
 import random
-import resource
 import statistics
 import sys
 import time
@@ -22,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
+from app.api.server import allow_more_descriptors
 from benchmarks.server import Server, eventually, serve
 
 RATE = 44100
@@ -138,8 +138,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=25)
     seconds = parser.parse_args().seconds
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * MAX_CONNECTIONS, most_files), most_files))
+    allow_more_descriptors()
     with TemporaryDirectory() as home, serve(Path(home)) as server:
         soak = Soak(server)
         capacity = asyncio.run(soak.capacity(8))

@@ -16,6 +16,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from app.arrays import Floats
+from app.audio import folders
 from app.cores import usable_cores
 from app.errors import EarmarkError, InvalidAudio
 from trainer.progress import Progress
@@ -94,11 +95,9 @@ def _read_index(index_path: Path, samples_path: Path) -> dict[Path, Stored]:
 
 def _stamp(path: Path) -> str:
     try:
-        status = path.stat()
+        return folders.stamp(path.stat())
     except OSError:
         return ""
-    # Clips of one length from one archive share the first two, and are moved over each other.
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _decode_file(path: Path, rate: int, output: IO[bytes]) -> Stored:

@@ -54,7 +54,7 @@ def score_frames(
 
     excerpts, owners = _excerpts(clips, frame, hop, limit)
     scores = each_clip(score, excerpts, runner, quiet)
-    logits, embeddings = map(np.concatenate, zip(nothing, *scores, strict=True))
+    logits, embeddings = Scores.join([nothing, *scores])
     return FrameTable(logits, embeddings, np.repeat(owners, [len(s.logits) for s in scores]))
 
 

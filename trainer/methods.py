@@ -44,16 +44,10 @@ class Scratch:
 
     def manifest(self, labels: Sequence[str], multi_label: bool) -> Manifest:
         recipe = self._recipe
-        return Manifest(
-            network=network(
-                self._name, len(labels), frame_seconds=recipe.frame_seconds, window=recipe.window
-            ),
-            labels=tuple(labels),
-            overlap=architecture(self._name).overlap if recipe.overlap is None else recipe.overlap,
-            padding=recipe.padding,
-            activation="sigmoid" if multi_label else "softmax",
-            **recipe.model_dump(include={"aggregate"}, exclude_none=True),
+        table = network(
+            self._name, len(labels), frame_seconds=recipe.frame_seconds, window=recipe.window
         )
+        return recipe.manifest(table, labels, multi_label, architecture(self._name).overlap)
 
     def fit(
         self,

@@ -65,4 +65,4 @@ def _nuisances(manifest: Manifest, runner: Runner) -> Scores:
     sounds = _last_nuisances(network.sample_rate, network.frame_samples, NUISANCES)
     batches = np.array_split(sounds, min(NUISANCES, -(-sounds.size // runner.batch_samples)))
     scores = [runner.score([Span(sound, first) for sound in batch]) for batch in batches]
-    return Scores(*map(np.concatenate, zip(*scores, strict=True)))
+    return Scores.join(scores)

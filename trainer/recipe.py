@@ -1,6 +1,7 @@
 """How a network is trained: a typed TOML file, stored with each version."""
 
 import tomllib
+from collections.abc import Sequence
 from difflib import get_close_matches
 from importlib import resources
 from pathlib import Path
@@ -10,9 +11,10 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
 from app.errors import InvalidInput
-from app.manifest import MAX_OVERLAP, Aggregate
+from app.manifest import MAX_OVERLAP, Aggregate, Manifest
 from app.networks.architectures import Window
 from app.networks.layers import Frozen
+from app.networks.network import Network
 
 SHIPPED = resources.files("trainer") / "recipes"
 
@@ -66,6 +68,19 @@ class Recipe(Frozen):
     def steered(self) -> bool:
         """Whether validation scores decide anything."""
         return self.keep == "best" or self.schedule == "plateau" or bool(self.stop_after_epochs)
+
+    def manifest(
+        self, network: Network, labels: Sequence[str], multi_label: bool, usual_overlap: float
+    ) -> Manifest:
+        """Of a version that is not yet calibrated."""
+        return Manifest(
+            network=network,
+            labels=tuple(labels),
+            overlap=usual_overlap if self.overlap is None else self.overlap,
+            padding=self.padding,
+            activation="sigmoid" if multi_label else "softmax",
+            **self.model_dump(include={"aggregate"}, exclude_none=True),
+        )
 
     @field_validator("augment", mode="before")
     @classmethod

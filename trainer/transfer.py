@@ -38,16 +38,9 @@ class Transfer:
         self.uses_validation = recipe.fine_tune
 
     def manifest(self, labels: Sequence[str], multi_label: bool) -> Manifest:
-        base, recipe = self._base.manifest, self._recipe
+        base = self._base.manifest
         overlap = 0.5 if base.network == yamnet.NETWORK else base.overlap
-        return Manifest(
-            network=self._network(len(labels)),
-            labels=tuple(labels),
-            overlap=overlap if recipe.overlap is None else recipe.overlap,
-            padding=recipe.padding,
-            activation="sigmoid" if multi_label else "softmax",
-            aggregate=recipe.aggregate or ("max" if multi_label else "mean"),
-        )
+        return self._recipe.manifest(self._network(len(labels)), labels, multi_label, overlap)
 
     def fit(
         self,

@@ -32,7 +32,7 @@ KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, or it would reuse a connection
 
 
 def serve(settings: Settings, host: str, port: int, workers: int) -> None:
-    _allow_more_descriptors()
+    allow_more_descriptors()
     with _listen(host, port) as listener:
         # Connections inherit these. Closing one is not enough if its peer never takes the rest.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -60,7 +60,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
             Multiprocess(config, [listener]).run()
 
 
-def _allow_more_descriptors() -> None:
+def allow_more_descriptors() -> None:
     """The usual soft limit is lower than what the slots allow."""
     with suppress(ImportError, ValueError, OSError):
         import resource

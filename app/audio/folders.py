@@ -1,4 +1,4 @@
-"""Which of the files under a folder may be recordings."""
+"""Which of the files under a folder may be recordings, and whether one has changed."""
 
 import os
 import re
@@ -37,3 +37,9 @@ def walk(
             yield from walk(path, on_error, above | {real})
         elif not NEVER_AUDIO.fullmatch(item.name):
             yield path
+
+
+def stamp(status: os.stat_result) -> str:
+    """Differs once a file has changed. Size and modification time are not enough: clips of one
+    length from one archive share them, and are moved over each other."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

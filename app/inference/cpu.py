@@ -44,12 +44,12 @@ class CpuRunner(Runner):
 
     def score(self, spans: Sequence[Span]) -> Scores:
         size = self._frame_samples
-        frames = [span.samples[at : at + size] for span in spans for at in span.starts.tolist()]
-        if self._zero_tail and len(frames) == 1:
-            return self._zero_tail.score(frames[0])
+        frames = (span.samples[at : at + size] for span in spans for at in span.starts)
+        if self._zero_tail and len(spans) == len(spans[0].starts) == 1:
+            return self._zero_tail.score(next(frames))
         trunk = self._trunk(common_hop(spans, self._hop_samples))
         if not trunk.depth:
-            return self._score_frames(np.stack(frames))
+            return self._score_frames(np.stack(list(frames)))
         packing = Packing(spans, size, trunk.stride_samples)
         signal = packing.write(np.empty(packing.samples, np.float32))
         inputs = {"audio": signal[None, None, None], "first_steps": packing.first_steps}

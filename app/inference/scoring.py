@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from app.arrays import Floats, Indices
 
 
@@ -23,6 +25,10 @@ class Scores(NamedTuple):
 
     logits: Floats
     embeddings: Floats
+
+    @classmethod
+    def join(cls, parts: Sequence["Scores"]) -> "Scores":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Pending(Protocol):

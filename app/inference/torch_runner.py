@@ -40,8 +40,7 @@ class TorchRunner(Runner):
             if len(packing.first_steps) == 1:
                 raise Unavailable("The GPU has no memory left for even one frame.") from None
         # Outside the handler, whose traceback would hold on to the failed batch's memory.
-        halves = [self.score(half) for half in halve(spans)]
-        return Scores(*(np.concatenate(parts) for parts in zip(*halves, strict=True)))
+        return Scores.join([self.score(half) for half in halve(spans)])
 
     @torch.inference_mode()
     def _run(self, packing: Packing, trunk: Trunk, half: bool) -> Scores:

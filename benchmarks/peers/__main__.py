@@ -19,6 +19,7 @@ from app.cores import usable_cores
 from app.inference.runners import load_runner
 from app.registry.registry import Registry
 from app.settings import Settings
+from benchmarks import NETWORKS
 from benchmarks.peers import tables, tuning
 from benchmarks.peers.contenders import Earmark, PeakMemory, Peer
 from benchmarks.peers.inputs import FOLDER_FILES, Audio
@@ -26,7 +27,6 @@ from benchmarks.peers.load import Timing, send_clips, send_file
 from benchmarks.peers.tables import Result, Row
 from tests.bundles import make_bundle
 
-NETWORKS = ["abdoli-16000", "abdoli-gammatone", "compact", "m8"]
 CLIP_WORK = {
     "WAV, 1 client": ("wav", 1),
     "WAV, 8 clients": ("wav", 8),

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from app.audio.folders import TABLES, walk
+from app.audio.folders import TABLES, stamp, walk
 
 STDIN = Path("-")
 
@@ -63,8 +63,7 @@ def find(paths: Sequence[Path], stack: ExitStack) -> tuple[list[Source], list[Fa
         except OSError as error:
             fail(typed, error)
             return
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        sources.setdefault(path, Source(typed, path, status.st_size, stamp))
+        sources.setdefault(path, Source(typed, path, status.st_size, stamp(status)))
 
     for typed in paths:
         if not typed.is_dir():
