@@ -89,7 +89,7 @@ def enter_key(page, key):
 
 def expect_stop_at(page, seconds):
     timeline = page.get_by_role("slider").first
-    eventually(lambda: float(timeline.get_attribute("aria-valuenow")) == pytest.approx(seconds))
+    expect(timeline).to_have_attribute("aria-valuenow", f"{seconds:g}")
 
 
 def test_its_files_come_with_a_strict_policy_and_nothing_else_is_served(server):
@@ -147,6 +147,13 @@ def test_an_event_plays_to_its_end_from_the_list_or_its_lane(page, server):
     for key in ("Home", "n"):
         page.get_by_role("slider").press(key)
     expect_stop_at(page, first["end"])
+
+
+def test_the_playhead_reaches_the_end_although_no_repaint_falls_there(page):
+    result = classify(page, audio_file())
+    page.evaluate("() => { requestAnimationFrame = (paint) => setTimeout(paint, 700) }")
+    result.locator(".events button").last.press("Enter")
+    expect_stop_at(page, 4)
 
 
 def test_a_dropped_file_is_classified_again_when_the_model_changes(page):

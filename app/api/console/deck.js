@@ -27,6 +27,7 @@ export class Deck extends EventTarget {
       this.audio.addEventListener(type, () => this.changed());
     }
     this.audio.ontimeupdate = () => this.#advance(); // a hidden tab does not repaint
+    this.audio.onended = () => this.#finish();
     signal.addEventListener("abort", () => {
       this.audio.pause();
       URL.revokeObjectURL(this.audio.src);
@@ -100,6 +101,12 @@ export class Deck extends EventTarget {
     this.#position = Math.min(this.audio.currentTime, stop);
     if (this.#position === stop) this.audio.pause();
     else if (wasVisible) this.#reveal(this.#position);
+  }
+
+  /** Audio pauses itself at its end, which usually falls between two calls of `#advance`. */
+  #finish() {
+    if (this.audio.ended) this.#position = this.event?.end ?? this.duration;
+    this.changed();
   }
 
   #isVisible(seconds) {
