@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TypeVar
 
 import torch
@@ -22,6 +23,9 @@ def joined(device: str) -> Iterator[str]:
     if device != "cpu":
         device = resolve_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
+    # PyTorch imports this on its own later, and it would then hold on to the group as a default
+    # argument. The group's threads would never end, and could abort the interpreter's exit.
+    import_module("torch.distributed.nn")
     dist.init_process_group("gloo" if device == "cpu" else "nccl")
     try:
         yield device

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -52,7 +53,9 @@ class Learner:
         self.crop_samples = self._augment.samples if self._augment else network.frame_samples
         self._body: nn.Module = self._layers[self._augment.layers if self._augment else 0 :]
         if distributed.ranks() > 1:
-            self._body = DistributedDataParallel(self._body, broadcast_buffers=False)
+            # PyTorch 2.13 asks for another argument, which 2.11 does not have.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                self._body = DistributedDataParallel(self._body, broadcast_buffers=False)
         self._rate = torch.tensor(recipe.learning_rate, device=device)
         self._optimisers = optimisers(self.model, recipe, self._rate)
         self._loss_sum = torch.zeros((), device=device)

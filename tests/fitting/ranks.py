@@ -5,8 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from tests.fitting.clips import one_hot, tiny, tones
+from tests.server import eventually
 from trainer import distributed
 from trainer.fit import fit
 from trainer.recipe import Recipe
@@ -19,6 +21,7 @@ def stop(record):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     run = tiny(), tones(one_hot(6, 6, 6)), tones(one_hot(3, 3, 3), seed=1), Recipe(epochs=15)
+    threads = psutil.Process().num_threads()
     with distributed.joined("cpu") as device:
         whole = fit(*run, seed=0, device=device)
         with suppress(InterruptedError):
@@ -26,3 +29,5 @@ if __name__ == "__main__":
         resumed = fit(*run, seed=0, device=device, checkpoint=folder / "state")
         for name, fitted in {"whole": whole, "resumed": resumed}.items():
             np.savez(folder / f"{name}-{distributed.rank()}.npz", **fitted.tensors)
+    # A thread of the group that is still there can abort the interpreter's exit.
+    eventually(lambda: psutil.Process().num_threads() <= threads, 10)
