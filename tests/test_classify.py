@@ -266,6 +266,8 @@ def long_run():
         os.link("many/000.wav", f"many/{index:03}.wav")
     arguments = ["many", "--output", "out", "--jobs", "2", "--overlap", "0.9"]
     command = [EARMARK, "classify", *arguments]
+    # A shell starts background jobs with SIGINT ignored, and a child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         eventually(lambda: any(Path("out").glob("*.json")))
         process.send_signal(signal.SIGSTOP)
