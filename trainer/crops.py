@@ -15,6 +15,7 @@ from app.manifest import Manifest
 from app.networks.architectures import ARCHITECTURES
 from app.networks.network import Network
 from trainer.cache import Clips
+from trainer.frames import served_stretches
 from trainer.recipe import Recipe
 
 SILENT_PEAK = 10 ** (Manifest.model_fields["silence_dbfs"].default / 20)
@@ -54,16 +55,15 @@ def read(
 
 def served_crops(clips: Clips, network: Network, recipe: Recipe) -> Crops:
     """The frames that serving would score."""
-    frame, overlap = network.frame_samples, recipe.overlap
-    if overlap is None:
-        known = ARCHITECTURES.get(network.architecture)
-        overlap = known.overlap if known else 0.5
-    found = []
-    for clip in range(len(clips)):
-        loud = np.abs(clips.samples(clip)) >= SILENT_PEAK
-        last = max(0, len(loud) - frame)
-        starts = [*range(0, last, round(frame * (1 - overlap))), last]
-        found += [(clip, start) for start in starts if loud[start : start + frame].any()]
+    known = ARCHITECTURES.get(network.architecture)
+    labels = [str(index) for index in range(network.classes)]
+    manifest = recipe.manifest(network, labels, clips.multi_label, known.overlap if known else 0.5)
+    found = [
+        (clip, stretch.offset + start)
+        for clip in range(len(clips))
+        for stretch in served_stretches(manifest, clips.samples(clip))
+        for start in stretch.starts.tolist()
+    ]
     owners, firsts = np.array(found, np.int64).reshape(-1, 2).T
     return Crops(owners, firsts, np.ones(len(found), np.float32))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.arrays import Floats, Indices
-from app.audio.framing import Framer, audible
+from app.audio.framing import Framer, Stretch, audible
 from app.inference.scoring import Runner, Scores, Span
 from app.manifest import Manifest
 from trainer.cache import Clips
@@ -25,15 +25,19 @@ class FrameTable(NamedTuple):
     clips: Indices
 
 
-def served_spans(manifest: Manifest, samples: Floats) -> list[Span]:
+def served_stretches(manifest: Manifest, samples: Floats) -> list[Stretch]:
     """A recording's audible frames."""
     frame, floor = manifest.network.frame_samples, 10 ** (manifest.silence_dbfs / 20)
     framer = Framer(frame, manifest.hop_samples(), manifest.padding, EXCERPT_FRAMES)
     return [
-        Span(stretch.samples, starts)
+        stretch._replace(starts=starts)
         for stretch in [*framer.push(samples), *framer.finish()]
         if len(starts := stretch.starts[audible(stretch, frame, floor)])
     ]
+
+
+def served_spans(manifest: Manifest, samples: Floats) -> list[Span]:
+    return [Span(each.samples, each.starts) for each in served_stretches(manifest, samples)]
 
 
 def score_frames(
