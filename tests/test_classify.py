@@ -168,6 +168,7 @@ def test_a_terminal_gets_bars_and_a_timeline(path, marks):
         ("in --format audacity", "Add --output"),
         ("in --start-time 2026-05-01T05:30Z", "one recording's, but there are 3"),
         ("in --format table --output out", "--output takes"),
+        ("in --format csv --output events.CSV", "'events.CSV' is named like a file"),
         ("absent.wav", "absent.wav: No such file"),
         ("in/notes.txt", "in/notes.txt: The file is text"),
         ("home/unfinished", "holds no recordings"),

@@ -151,6 +151,11 @@ def in_folder(
     """The results lie as the recordings do, below the folder that they all have in common."""
     if any(path == STDIN or path.is_fifo() for path in paths):
         raise InvalidInput("A pipe has no name to give its result. Redirect the output instead.")
+    if folder.suffix.lower() in (*SUFFIXES.values(), ".txt", ".tsv") and not folder.exists():
+        raise InvalidInput(
+            f"--output is a folder, with a result for each recording, but {folder.name!r} is named "
+            "like a file. For one file, choose a --format and redirect the output with >."
+        )
     root = os.path.commonpath([absolute(path if path.is_dir() else path.parent) for path in paths])
 
     def name(source: Source) -> str:
