@@ -1,4 +1,4 @@
-"""Requests a second for the starter by `serve --workers`: 5 s WAVs from 64 clients. Needs wrk."""
+"""Requests a second for the starter by `serve --workers`: 5 s clips from 64 clients. Needs wrk."""
 
 import argparse
 import tempfile
@@ -18,10 +18,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workers", nargs="+", type=int)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--format", default="wav", choices=["wav", "flac", "mp3", "ogg"])
     arguments = parser.parse_args()
     print("| Workers | Per second | Median, ms | 99th, ms |\n|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        clips = [Path(folder, f"{seed}.wav") for seed in range(16)]
+        clips = [Path(folder, f"{seed}.{arguments.format}") for seed in range(16)]
         for seed, clip in enumerate(clips):
             soundfile.write(clip, noise(5 * RATE, seed), RATE)
         for workers in arguments.workers:

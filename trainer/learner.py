@@ -1,7 +1,5 @@
 """One network on one device, learning a batch at a time."""
 
-import ctypes
-import platform
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from app.arrays import Tensors
+from app.heap import keep_freed_memory
 from app.networks.layers import Conv, LogMel
 from app.networks.modules import PlainNetwork
 from app.networks.network import Network
@@ -61,7 +60,7 @@ class Learner:
         self._loss_sum = torch.zeros((), device=device)
         self._steps = 0
         self._graph: tuple[torch.cuda.CUDAGraph, Batch] | None = None
-        _keep_freed_memory()
+        keep_freed_memory(2**31 - 1)
 
     def learn(self, batches: Iterable[tuple[Batch, float]]) -> float:
         """Take a step on each batch at its rate, and give the mean loss."""
@@ -179,11 +178,3 @@ def _glorot(layer: nn.Module) -> None:
         nn.init.xavier_uniform_(layer.weight)
         if layer.bias is not None:
             nn.init.zeros_(layer.bias)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, so every step would fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 2**31 - 1)
