@@ -61,7 +61,8 @@ class Results:
         self.folder, self._recipe, self._name = folder, recipe, name
         self._scratch = folder / ".earmark" / "partial"
         self._scratch.mkdir(parents=True, exist_ok=True)
-        self._ledger = sqlite3.connect(self._scratch.parent / "ledger.db", 0, isolation_level=None)
+        ledger = self._scratch.parent / "ledger.db"
+        self._ledger = sqlite3.connect(ledger, timeout=0, isolation_level=None)
         try:
             self._ledger.executescript(
                 """PRAGMA locking_mode = EXCLUSIVE;
