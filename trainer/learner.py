@@ -1,5 +1,7 @@
 """One network on one device, learning a batch at a time."""
 
+import ctypes
+import platform
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from app.arrays import Tensors
-from app.heap import keep_freed_memory
 from app.networks.layers import Conv, LogMel
 from app.networks.modules import PlainNetwork
 from app.networks.network import Network
@@ -60,7 +61,7 @@ class Learner:
         self._loss_sum = torch.zeros((), device=device)
         self._steps = 0
         self._graph: tuple[torch.cuda.CUDAGraph, Batch] | None = None
-        keep_freed_memory(2**31 - 1)
+        _keep_freed_memory()
 
     def learn(self, batches: Iterable[tuple[Batch, float]]) -> float:
         """Take a step on each batch at its rate, and give the mean loss."""
@@ -178,3 +179,11 @@ def _glorot(layer: nn.Module) -> None:
         nn.init.xavier_uniform_(layer.weight)
         if layer.bias is not None:
             nn.init.zeros_(layer.bias)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel, so every step would fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**31 - 1)

@@ -19,7 +19,6 @@ from uvicorn.supervisors import Multiprocess
 
 from app.api.protocol import HttpProtocol
 from app.errors import Unavailable
-from app.heap import keep_freed_memory
 from app.inference.runners import resolve_device
 from app.registry.names import Reference
 from app.registry.registry import Registry
@@ -29,7 +28,6 @@ logger = logging.getLogger(__name__)
 
 DESCRIPTORS = 65536
 ACCEPTS_A_TURN = 8
-KEPT_HEAP_BYTES = 16 << 20  # more than a thread needs for a clip
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, or it would reuse a connection as it closes
 
 
@@ -119,7 +117,6 @@ def _build(settings: Settings, address: tuple[str, int], processes: int) -> ASGI
         threading.Thread(target=_stop_after, args=[supervisor], daemon=True).start()
     # A request takes the GIL back dozens of times, and each could wait 5 ms for a model's load.
     sys.setswitchinterval(0.0005)
-    keep_freed_memory(KEPT_HEAP_BYTES)
     gc.freeze()  # a full collection would otherwise walk every import, and hold up all requests
     return app
 
