@@ -5,6 +5,7 @@ The first round tries every configuration of each peer. Later ones repeat those 
 
 import argparse
 import functools
+import itertools
 import json
 import os
 import sys
@@ -38,6 +39,7 @@ CLIP_WORK = {
 }
 HOUR, FOLDER = "One-hour WAV", f"Folder of {FOLDER_FILES:,}"
 TOLERANCE = 1e-3
+FAST_RUNTIMES = ("onnxruntime", "openvino")  # which is faster shows only under load
 
 Contender = Earmark | Peer
 Outcome = tuple[str, Result, Any]  # the work, how it went, and an answer to compare
@@ -90,12 +92,13 @@ def compare(network: str, audio: Audio, scratch: Path, rounds: int, seconds: int
     ) as registry:
         check = functools.partial(load_runner, device="cpu")
         registry.publish(network, bundle, actor="benchmark", check=check)
-    fastest = tuning.prepare(bundle, model)
+    tuning.prepare(bundle, model)
+    setups = [("torch", cores), *itertools.product(FAST_RUNTIMES, (cores, 1))]
     peers = [
         Peer(framework, runtime, workers, model)
         for framework in ("LitServe", "BentoML")
-        for runtime, workers in (("torch", cores), (fastest, cores), (fastest, 1))
-    ] + [Peer("script", fastest, cores, model)]
+        for runtime, workers in setups
+    ] + [Peer("script", runtime, cores, model) for runtime in FAST_RUNTIMES]
 
     results: dict[str, dict[Contender, list[Result]]] = defaultdict(lambda: defaultdict(list))
     answers: dict[str, Any] = {}

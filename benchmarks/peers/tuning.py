@@ -1,4 +1,4 @@
-"""Exports a network for the peers, and finds their fastest runtime and batch size for it."""
+"""Exports a network for the peers, and finds each runtime's fastest batch size for it."""
 
 import functools
 import json
@@ -34,8 +34,8 @@ class ConvolvedLogMel(torch.nn.Module):
         return torch.log(bands + self.plain.layer.floor).transpose(1, 2)
 
 
-def prepare(bundle: Bundle, folder: Path) -> str:
-    """Fills `folder` for `Classifier`, and names the fastest runtime."""
+def prepare(bundle: Bundle, folder: Path) -> None:
+    """Fills `folder` for `Classifier`."""
     manifest, size = bundle.manifest, bundle.manifest.network.frame_samples
     write_folder(bundle, folder / "bundle")
     plain = PlainNetwork(manifest.network, bundle.tensors)
@@ -50,21 +50,18 @@ def prepare(bundle: Bundle, folder: Path) -> str:
             dynamic_axes={"frames": {0: "batch"}},
             dynamo=False,
         )
-    best = {runtime: _best_batch(runtime, folder, size) for runtime in RUNTIMES}
     config = {
         "rate": manifest.network.sample_rate,
         "frame": size,
         "hop": manifest.hop_samples(),
         "labels": manifest.labels,
-        "batch": {runtime: frames for runtime, (_, frames) in best.items()},
+        "batch": {runtime: _best_batch(runtime, folder, size) for runtime in RUNTIMES},
     }
     (folder / "config.json").write_text(json.dumps(config))
-    return min(best, key=best.__getitem__)
 
 
-def _best_batch(runtime: str, folder: Path, frame_samples: int) -> tuple[float, int]:
-    """Seconds a frame, and the batch size that gave them."""
+def _best_batch(runtime: str, folder: Path, frame_samples: int) -> int:
     network = RUNTIMES[runtime](folder, 1)
     audio = np.random.default_rng(0).standard_normal((max(BATCH_FRAMES), frame_samples), np.float32)
     runs = {frames: functools.partial(network, audio[:frames]) for frames in BATCH_FRAMES}
-    return min((min(timeit.repeat(run, number=1)) / frames, frames) for frames, run in runs.items())
+    return min(runs, key=lambda frames: min(timeit.repeat(runs[frames], number=1)) / frames)
