@@ -84,6 +84,11 @@ class Manifest(Frozen):
     def event_thresholds(self) -> tuple[float, ...]:
         return self.thresholds or (DEFAULT_THRESHOLD,) * len(self.labels)
 
+    @property
+    def silent_peak(self) -> float:
+        """A frame whose peak is below this is silent."""
+        return 10 ** (self.silence_dbfs / 20)
+
     def hop_samples(self, overlap: float | None = None) -> int:
         share = 1 - (self.overlap if overlap is None else overlap)
         return round(self.network.frame_samples * share)

@@ -27,7 +27,7 @@ class FrameTable(NamedTuple):
 
 def served_stretches(manifest: Manifest, samples: Floats) -> list[Stretch]:
     """A recording's audible frames."""
-    frame, floor = manifest.network.frame_samples, 10 ** (manifest.silence_dbfs / 20)
+    frame, floor = manifest.network.frame_samples, manifest.silent_peak
     framer = Framer(frame, manifest.hop_samples(), manifest.padding, EXCERPT_FRAMES)
     return [
         stretch._replace(starts=starts)

@@ -28,10 +28,8 @@ class CpuRunner(Runner):
         network = bundle.manifest.network
         steps = fold(steps_of(network.layers, bundle.tensors))
         layers = [step.layer for step in steps]
-        self._frame_samples, self._hop_samples = (
-            network.frame_samples,
-            bundle.manifest.hop_samples(),
-        )
+        self._frame_samples = network.frame_samples
+        self._hop_samples = bundle.manifest.hop_samples()
         # None of these refers back to the runner, so it is freed as soon as it is dropped.
         self._trunk = functools.cache(functools.partial(deepest_trunk, layers, network.input))
         self._session: Sessions = functools.cache(functools.partial(_open, steps, network.input))

@@ -125,7 +125,7 @@ class Pipeline:
     def _submit(self, stretches: Sequence[Stretch]) -> None:
         if not stretches:
             return
-        floor = 10 ** (self._manifest.silence_dbfs / 20)
+        floor = self._manifest.silent_peak
         heard = [audible(stretch, self._frame_samples, floor) for stretch in stretches]
         spans = []
         for stretch, mask in zip(stretches, heard, strict=True):

@@ -28,6 +28,7 @@ SUFFIXES: dict[Format, str] = {
     "raven": ".Table.1.selections.txt",
     "audacity": ".labels.txt",
 }
+FILE_SUFFIXES = (".json", ".ndjson", ".csv", ".tsv", ".txt")  # which no new folder should have
 KEPT_SECONDS = 30 * 24 * 3600  # for an unfinished run that prints its results
 
 
@@ -152,7 +153,7 @@ def in_folder(
     """The results lie as the recordings do, below the folder that they all have in common."""
     if any(path == STDIN or path.is_fifo() for path in paths):
         raise InvalidInput("A pipe has no name to give its result. Redirect the output instead.")
-    if folder.suffix.lower() in (*SUFFIXES.values(), ".txt", ".tsv") and not folder.exists():
+    if folder.suffix.lower() in FILE_SUFFIXES and not folder.exists():
         raise InvalidInput(
             f"--output is a folder, with a result for each recording, but {folder.name!r} is named "
             "like a file. For one file, choose a --format and redirect the output with >."
