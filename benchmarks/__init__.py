@@ -1,5 +1,5 @@
 """Every figure in the docs comes from a command here."""
 
-import app  # noqa: F401  (it turns off ONNX Runtime's telemetry, which must come first)
+import earmark  # noqa: F401  (it turns off ONNX Runtime's telemetry, which must come first)
 
 NETWORKS = ["abdoli-16000", "abdoli-gammatone", "compact", "m8"]

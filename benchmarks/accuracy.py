@@ -11,10 +11,10 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
-from app.inference.runners import resolve_device
-from app.settings import Settings
-from trainer.recipe import Recipe, load_recipe
-from trainer.train import Job, experiment
+from earmark.runtime.runners import resolve_device
+from earmark.settings import Settings
+from earmark_trainer.fitting.recipe import Recipe, load_recipe
+from earmark_trainer.train import Job, experiment
 
 COMPARISON_EPOCHS = 60
 

@@ -1,5 +1,4 @@
-"""Bundles with weights that behave like trained ones, made without training. Benchmarks use
-them too."""
+"""Bundles with weights that behave like trained ones, made without training. Tests use them too."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from app.arrays import Floats, Tensors
-from app.bundle import Bundle
-from app.inference.reference import seal
-from app.manifest import Manifest
-from app.networks.architectures import architecture, network
-from app.networks.modules import PlainNetwork
-from app.networks.network import Network
+from earmark.arrays import Floats, Tensors
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import Manifest
+from earmark.model.network import Network
+from earmark.networks.architectures import architecture, network
+from earmark.runtime.torch.modules import PlainNetwork
+from earmark.runtime.torch.reference import seal
+from earmark_trainer.fitting.filters import fixed_filters
 
 
 def noise(samples: int, seed: int = 0) -> Floats:
@@ -31,7 +31,7 @@ def trained_like(table: Network, seed: int = 0) -> Tensors:
     """Batch norms get real statistics, and scales of both signs."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
-        plain = PlainNetwork(table)
+        plain = PlainNetwork(table, fixed_filters(table))
         for layer in plain.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1.0

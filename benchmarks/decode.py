@@ -14,8 +14,8 @@ import av
 import numpy as np
 import soundfile
 
-from app.audio.decode import Recording
 from benchmarks.length import minute
+from earmark.audio.decode import Recording
 
 KINDS = {  # container, codec, sample rate
     "WAV": ("wav", "pcm_s16le", 44_100),

@@ -17,15 +17,15 @@ import numpy as np
 import soundfile
 from sed_eval.sound_event import EventBasedMetrics, SegmentBasedMetrics
 
-from app.arrays import Floats
-from app.bundle import Bundle
-from app.inference.results import Event
-from app.inference.runners import load_runner
 from benchmarks.pretrained import RATE, clips_of, from_yamnet, parser, print_table
-from trainer.cache import Clips
-from trainer.evaluate import serve
-from trainer.train import train
-from trainer.transfer import Remembering
+from earmark.arrays import Floats
+from earmark.inference.results import Event
+from earmark.model.bundle import Bundle
+from earmark.runtime.runners import load_runner
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.evaluation.clips import serve
+from earmark_trainer.fitting.transfer import Remembering
+from earmark_trainer.train import train
 
 SECONDS, EVENTS = 60, 8
 Soundscape = tuple[Floats, list[Event]]

@@ -15,15 +15,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from app.bundle import Bundle
-from app.inference.cuda import load_cuda_runner
-from app.inference.reference import ReferenceRunner
-from app.inference.scoring import Span
-from app.networks.architectures import ARCHITECTURES
-from app.networks.modules import PlainNetwork
-from app.registry.archive import unpack
 from benchmarks import NETWORKS
-from tests.bundles import make_bundle, noise
+from benchmarks.bundles import make_bundle, noise
+from earmark.model.archive import unpack
+from earmark.model.bundle import Bundle
+from earmark.networks.architectures import ARCHITECTURES
+from earmark.runtime.scoring import Span
+from earmark.runtime.torch.cuda import load_cuda_runner
+from earmark.runtime.torch.modules import PlainNetwork
+from earmark.runtime.torch.reference import ReferenceRunner
 
 BATCH_FRAMES = [128, 512, 2048]
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 import numpy as np
 import onnxruntime
 
-from app.inference.cpu import CpuRunner
-from app.inference.onnx_builder import Graph
-from app.inference.scoring import Span
-from app.inference.trunk import deepest_trunk
-from app.manifest import Manifest
-from app.networks.layers import Shape, walk
 from benchmarks import NETWORKS
-from tests.bundles import make_bundle, noise
+from benchmarks.bundles import make_bundle, noise
+from earmark.model.layers import Shape, walk
+from earmark.model.manifest import Manifest
+from earmark.runtime.onnx.builder import Graph
+from earmark.runtime.onnx.runner import CpuRunner
+from earmark.runtime.scoring import Span
+from earmark.runtime.trunk import deepest_trunk
 
 
 def best_seconds(work: Callable[[], object]) -> float:

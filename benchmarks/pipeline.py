@@ -14,16 +14,16 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from app.audio.info import AudioInfo
-from app.bundle import Bundle
-from app.inference.exports import Format, Writer
-from app.inference.options import Options
-from app.inference.pipeline import Pipeline
-from app.inference.results import ModelId
-from app.inference.scoring import Runner, Scores, Span
-from app.manifest import Manifest
-from app.networks.layers import Dense, GlobalPool
-from app.networks.network import Network
+from earmark.audio.info import AudioInfo
+from earmark.formats.exports import Format, Writer
+from earmark.inference.options import Options
+from earmark.inference.pipeline import Pipeline
+from earmark.inference.results import ModelId
+from earmark.model.bundle import Bundle
+from earmark.model.layers import Dense, GlobalPool
+from earmark.model.manifest import Manifest
+from earmark.model.network import Network
+from earmark.runtime.scoring import Runner, Scores, Span
 
 RATE = 16_000
 BLOCK_SECONDS = 5

@@ -5,11 +5,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.inference.yamnet import import_yamnet
-from app.settings import Settings
-from trainer.cache import Clips, load_clips
-from trainer.datasets.read import read_dataset
-from trainer.train import Base, Job
+from earmark.importers.yamnet import import_yamnet
+from earmark.settings import Settings
+from earmark_trainer.data.clips import Clips, load_clips
+from earmark_trainer.data.layouts.read import read_dataset
+from earmark_trainer.train import Base, Job
 
 RATE = 16_000
 FOLDS = [1, 2, 3, 4, 5]

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from app.arrays import Floats
-from app.inference.runners import load_runner, resolve_device
-from app.networks.compact import SAMPLE_RATE
-from app.settings import Settings
 from benchmarks.pretrained import print_table
-from trainer.decoded import FULL_SCALE
-from trainer.evaluate import serve
-from trainer.train import Job, tested_versions
+from earmark.arrays import Floats
+from earmark.networks.compact import SAMPLE_RATE
+from earmark.runtime.runners import load_runner, resolve_device
+from earmark.settings import Settings
+from earmark_trainer.data.cache import FULL_SCALE
+from earmark_trainer.evaluation.clips import serve
+from earmark_trainer.train import Job, tested_versions
 
 
 def quieter(samples: Floats) -> Floats:

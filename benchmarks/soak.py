@@ -21,8 +21,8 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
-from app.api.server import allow_more_descriptors
 from benchmarks.server import Server, eventually, serve
+from earmark.api.server import allow_more_descriptors
 
 RATE = 44100
 MIX = {"short": 84, "compressed": 4, "long": 2, "bad": 4, "half sent": 3, "abandoned": 3}

@@ -12,16 +12,17 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from app.inference.runners import resolve_device
-from app.networks.architectures import network
-from app.networks.modules import PlainNetwork
-from app.networks.network import Network
-from app.settings import Settings
-from tests.bundles import noise
-from tests.fitting.clips import clips_of
-from trainer.cache import Clips
-from trainer.fit import fit
-from trainer.recipe import load_recipe
+from benchmarks.bundles import noise
+from benchmarks.clips import clips_of
+from earmark.model.network import Network
+from earmark.networks.architectures import network
+from earmark.runtime.runners import resolve_device
+from earmark.runtime.torch.modules import PlainNetwork
+from earmark.settings import Settings
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.fitting.filters import fixed_filters
+from earmark_trainer.fitting.loop import fit
+from earmark_trainer.fitting.recipe import load_recipe
 
 NETWORKS = ["abdoli-gammatone", "abdoli-16000", "compact"]
 CLASSES = 10
@@ -37,7 +38,7 @@ def frames_for(table: Network, count: int) -> Clips:
 def plain_epoch_seconds(table: Network, clips: Clips, device: str) -> list[float]:
     frames = torch.tensor(np.stack([clips.samples(i) for i in range(len(clips))]), device=device)
     targets = torch.tensor(clips.targets, device=device)
-    model = PlainNetwork(table).to(device)
+    model = PlainNetwork(table, fixed_filters(table)).to(device)
     optimiser = torch.optim.Adadelta(model.parameters(), rho=0.95)
     times = []
     for _ in range(RECIPE.epochs):

@@ -14,17 +14,17 @@ from pathlib import Path
 
 import numpy as np
 
-import app
-from app.arrays import Floats
-from app.bundle import Bundle
-from app.inference.runners import load_runner
-from app.registry.archive import read_folder
+import earmark
 from benchmarks.pretrained import FOLDS, RATE, clips_of, from_yamnet, parser, print_table
-from trainer.cache import Clips
-from trainer.evaluate import answer, serve
-from trainer.synthetic import nuisances
-from trainer.train import Job, experiment, train
-from trainer.transfer import Remembering
+from earmark.arrays import Floats
+from earmark.model.archive import read_folder
+from earmark.model.bundle import Bundle
+from earmark.runtime.runners import load_runner
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.evaluation.clips import answer, serve
+from earmark_trainer.fitting.synthetic import nuisances
+from earmark_trainer.fitting.transfer import Remembering
+from earmark_trainer.train import Job, experiment, train
 
 Figures = dict[str, float]
 
@@ -58,7 +58,7 @@ def esc50(data: Path) -> Iterator[Figures]:
 
 def starter(data: Path) -> Iterator[Figures]:
     """It was fitted on all of ESC-10, so its figures for known clips are its cross-validation's."""
-    bundle = read_folder(Path(app.__file__).parent / "starter")
+    bundle = read_folder(Path(earmark.__file__).parent / "starter")
     accuracy, kept = (bundle.manifest.metrics[name] for name in ("accuracy", "labelled_share"))
     assert isinstance(accuracy, float) and isinstance(kept, float)
     yield {"Accuracy": accuracy, "Known clips kept": kept, **_refusals(bundle, _others(data))}

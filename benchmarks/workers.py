@@ -6,10 +6,10 @@ from pathlib import Path
 
 import soundfile
 
+from benchmarks.bundles import noise
 from benchmarks.peers.contenders import wait_until_idle
 from benchmarks.peers.load import send_clips
 from benchmarks.server import serve
-from tests.bundles import noise
 
 RATE = 44_100
 

@@ -11,12 +11,12 @@ import time
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from app.arrays import Floats
-from app.inference.aggregation import probabilities
-from app.inference.runners import load_runner
-from app.inference.yamnet import import_yamnet
 from benchmarks.pretrained import clips_of, parser, print_table, yamnet_file
-from trainer.frames import served_spans
+from earmark.arrays import Floats
+from earmark.importers.yamnet import import_yamnet
+from earmark.inference.aggregation import probabilities
+from earmark.runtime.runners import load_runner
+from earmark_trainer.fitting.frames import served_spans
 
 
 class LiteRT:

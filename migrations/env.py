@@ -1,4 +1,4 @@
-"""Runs inside the transaction, and under the lock, that `app.registry.database` holds."""
+"""Runs inside the transaction, and under the lock, that `earmark.registry.database` holds."""
 
 from alembic import context
 

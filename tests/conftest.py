@@ -7,7 +7,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.server", "tests.services", "tests.registries"]
+pytest_plugins = ["tests.support.server", "tests.support.services", "tests.support.registries"]
 
 TEST_DATA = os.environ.get("EARMARK_TEST_DATA")
 

@@ -9,8 +9,8 @@ import pytest
 import yaml
 from kubernetes_validate import validate
 
-from app.settings import Settings
-from tests.services import program
+from earmark.settings import Settings
+from tests.support.services import program
 
 ROOT = Path(__file__).parents[1]
 KUBERNETES = ROOT / "deploy" / "kubernetes"

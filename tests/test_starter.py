@@ -2,16 +2,16 @@ from pathlib import Path
 
 import pytest
 
-import app
-from app.inference.runners import load_runner
-from app.networks.architectures import network
-from app.registry.archive import read_folder
-from trainer.cache import load_clips
-from trainer.datasets.read import read_dataset
-from trainer.evaluate import serve
-from trainer.recipe import Recipe
+import earmark
+from earmark.model.archive import read_folder
+from earmark.networks.architectures import network
+from earmark.runtime.runners import load_runner
+from earmark_trainer.data.clips import load_clips
+from earmark_trainer.data.layouts.read import read_dataset
+from earmark_trainer.evaluation.clips import serve
+from earmark_trainer.fitting.recipe import Recipe
 
-FOLDER = Path(app.__file__).parent / "starter"
+FOLDER = Path(earmark.__file__).parent / "starter"
 
 
 def test_the_starter_is_small_current_and_described():

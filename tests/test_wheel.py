@@ -8,10 +8,14 @@ from pathlib import Path
 
 import soundfile
 
-from tests.bundles import noise
+from benchmarks.bundles import noise
 
 ROOT = Path(__file__).parent.parent
-PLACES = {"app": "app", "trainer": "trainer", "migrations": "app/migrations"}
+PLACES = {
+    "app/earmark": "earmark",
+    "trainer/earmark_trainer": "earmark_trainer",
+    "migrations": "earmark/migrations",
+}
 
 
 def test_the_wheel_holds_every_file_and_classifies_outside_the_checkout(tmp_path):
@@ -32,7 +36,7 @@ def test_the_wheel_holds_every_file_and_classifies_outside_the_checkout(tmp_path
         assert [name for name in names if not (site / place / name).exists()] == []
 
     soundfile.write(tmp_path / "sound.wav", noise(48_000), 16_000)
-    code = f"import trainer.cli as c; assert c.__file__.startswith({str(site)!r}); c.main()"
+    code = f"import earmark.cli.main as c; assert c.__file__.startswith({str(site)!r}); c.cli()"
     command = [sys.executable, "-c", code, "classify", "sound.wav", "--json"]
     environment = os.environ | {"PYTHONPATH": str(site), "EARMARK_HOME": str(tmp_path / "home")}
     result = json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from app.errors import EarmarkError, InvalidInput, Unavailable
+from earmark.errors import EarmarkError, InvalidInput, Unavailable
 
 
 class Busy(Unavailable):

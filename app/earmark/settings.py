@@ -7,7 +7,7 @@ from platformdirs import user_data_path
 from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app.audio.limits import AudioLimits
+from earmark.audio.limits import AudioLimits
 
 ANY_CASE = BeforeValidator(str.lower)
 

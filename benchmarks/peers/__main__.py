@@ -16,17 +16,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from app.cores import usable_cores
-from app.inference.runners import load_runner
-from app.registry.registry import Registry
-from app.settings import Settings
 from benchmarks import NETWORKS
+from benchmarks.bundles import make_bundle
 from benchmarks.peers import tables, tuning
 from benchmarks.peers.contenders import Earmark, PeakMemory, Peer
 from benchmarks.peers.inputs import FOLDER_FILES, Audio
 from benchmarks.peers.load import Timing, send_clips, send_file
 from benchmarks.peers.tables import Result, Row
-from tests.bundles import make_bundle
+from earmark.cores import usable_cores
+from earmark.registry.registry import Registry
+from earmark.runtime.runners import load_runner
+from earmark.settings import Settings
 
 CLIP_WORK = {
     "WAV, 1 client": ("wav", 1),

@@ -62,8 +62,8 @@ def _decode(data: bytes) -> tuple[Floats, int]:
 def _torch(folder: Path, threads: int) -> Callable[[Floats], Floats]:
     import torch
 
-    from app.networks.modules import PlainNetwork
-    from app.registry.archive import read_folder
+    from earmark.model.archive import read_folder
+    from earmark.runtime.torch.modules import PlainNetwork
 
     torch.set_num_threads(threads)
     bundle = read_folder(folder / "bundle")

@@ -15,8 +15,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from app.cores import usable_cores
 from benchmarks.server import EARMARK, eventually, serve
+from earmark.cores import usable_cores
 
 Running = Iterator[tuple[str, psutil.Process]]  # where to post audio, and the server
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from app.bundle import Bundle
-from app.networks.modules import LogMel, PlainNetwork
-from app.registry.archive import write_folder
 from benchmarks.peers.classifier import RUNTIMES
+from earmark.model.archive import write_folder
+from earmark.model.bundle import Bundle
+from earmark.runtime.torch.modules import LogMel, PlainNetwork
 
 BATCH_FRAMES = [1, 2, 4, 9, 17]
 

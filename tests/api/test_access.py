@@ -4,11 +4,11 @@ from socket import MSG_PEEK
 import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from app.api.access import is_loopback
-from app.registry.registry import Registry
-from app.settings import Settings
-from tests.clients import CLIP, answer, bearer, begin, create_key, problem, receive, stream
-from tests.server import ADMIN, eventually, serve
+from earmark.api.access import is_loopback
+from earmark.registry.registry import Registry
+from earmark.settings import Settings
+from tests.support.clients import CLIP, answer, bearer, begin, create_key, problem, receive, stream
+from tests.support.server import ADMIN, eventually, serve
 
 OPEN = {"/healthz", "/readyz"}
 PAGE = "https://app.example"

@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
-from app.registry import archive
-from tests.clients import CLIP, answer, bearer, begin, create_key, problem, publish
-from tests.registries import tiny_bundle
-from tests.server import ADMIN, EARMARK, eventually
+from earmark.model import archive
+from tests.support.clients import CLIP, answer, bearer, begin, create_key, problem, publish
+from tests.support.registries import tiny_bundle
+from tests.support.server import ADMIN, EARMARK, eventually
 
 
 def answering(server, reference):

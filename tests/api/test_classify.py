@@ -11,21 +11,21 @@ from huggingface_hub.errors import HfHubHTTPError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.api.schemas import Classification
-from app.api.uploads import MEMORY_BYTES
-from app.audio.limits import AudioLimits
-from app.inference.classify import classify
-from app.inference.exports import MEDIA_TYPES
-from app.inference.options import Options
-from app.inference.results import ModelId
-from app.inference.runners import load_runner
-from app.registry import archive
-from app.registry.registry import STARTER
-from tests import scorers
-from tests.clients import CLIP, answer, begin, problem, publish
-from tests.registries import tiny_bundle
-from tests.server import eventually
-from tests.sounds import encoded, sound, written
+from earmark.api.schemas import Classification
+from earmark.api.uploads import MEMORY_BYTES
+from earmark.audio.limits import AudioLimits
+from earmark.formats.exports import MEDIA_TYPES
+from earmark.inference.classify import classify
+from earmark.inference.options import Options
+from earmark.inference.results import ModelId
+from earmark.model import archive
+from earmark.registry.registry import STARTER
+from earmark.runtime.runners import load_runner
+from tests.support import scorers
+from tests.support.clients import CLIP, answer, begin, problem, publish
+from tests.support.registries import tiny_bundle
+from tests.support.server import eventually
+from tests.support.sounds import encoded, sound, written
 
 LONG = written(sound(90))
 FORM = {"Content-Type": "multipart/form-data; boundary=edge"}

@@ -10,11 +10,11 @@ import pytest
 import soundfile
 from playwright.sync_api import expect
 
-from app.registry import archive
-from tests.browser import chromium, new_page, overflows
-from tests.bundles import make_bundle, noise
-from tests.server import ADMIN, ADMIN_KEY, eventually, serve
-from trainer.report import render_report
+from benchmarks.bundles import make_bundle, noise
+from earmark.model import archive
+from earmark_trainer.report import render_report
+from tests.support.browser import chromium, new_page, overflows
+from tests.support.server import ADMIN, ADMIN_KEY, eventually, serve
 
 RATE = 16_000
 LABELS = ("<img src=x onerror=alert(1)>", "constructor", "犬の鳴き声" + "w" * 150)
@@ -339,7 +339,7 @@ def test_both_pages_fit_a_phone_in_light_and_dark(page):
 
 
 def test_the_example_in_the_docs_works_from_another_origin(browser, server):
-    manual = Path(__file__).parents[1].joinpath("docs/console.md").read_text()
+    manual = Path(__file__).parents[2].joinpath("docs/console.md").read_text()
     [example] = re.findall(r"```js\n(.*?)```", manual, re.DOTALL)
     with new_page(browser) as page:
         page.goto(f"http://localhost:{server.port}/healthz")

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from app.settings import Settings
-from tests.browser import chromium, new_page
-from tests.clients import CLIP
-from tests.server import ADMIN_KEY, serve
+from earmark.settings import Settings
+from tests.support.browser import chromium, new_page
+from tests.support.clients import CLIP
+from tests.support.server import ADMIN_KEY, serve
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = re.findall(r"```(sh|python)\n(.*?)```", (DOCS / "api.md").read_text(), re.DOTALL)
 SCHEMATHESIS_EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "10")
 CHECKS = (

@@ -5,9 +5,9 @@ import pytest
 import soundfile
 import torch
 
-from app.registry.archive import pack
-from tests.bundles import make_bundle, noise
-from tests.server import ADMIN, serve
+from benchmarks.bundles import make_bundle, noise
+from earmark.model.archive import pack
+from tests.support.server import ADMIN, serve
 
 
 def wav(seconds, seed):

@@ -12,10 +12,10 @@ import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from tests.clients import CLIP, answer, begin, problem, publish, receive, stream
-from tests.registries import tiny_bundle
-from tests.server import EARMARK, eventually, serve
-from tests.sounds import sound, written
+from tests.support.clients import CLIP, answer, begin, problem, publish, receive, stream
+from tests.support.registries import tiny_bundle
+from tests.support.server import EARMARK, eventually, serve
+from tests.support.sounds import sound, written
 
 MEGABYTE = 1 << 20
 

@@ -14,12 +14,12 @@ import pytest
 import soundfile
 from websockets.sync.client import connect
 
-from tests.bundles import make_bundle, noise
-from tests.registries import open_registry
-from tests.server import ADMIN, eventually, serve
-from tests.services import free_ports, program, running, succeeds
+from benchmarks.bundles import make_bundle, noise
+from tests.support.registries import open_registry
+from tests.support.server import ADMIN, eventually, serve
+from tests.support.services import free_ports, program, running, succeeds
 
-PROXY_CONFIGURATION = Path(__file__).parents[1] / "deploy" / "nginx" / "earmark.conf"
+PROXY_CONFIGURATION = Path(__file__).parents[2] / "deploy" / "nginx" / "earmark.conf"
 CLIENTS = 3
 
 

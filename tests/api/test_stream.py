@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from tests.clients import finish, publish, receive, stream
-from tests.registries import tiny_bundle
-from tests.server import ADMIN, eventually
-from tests.sounds import pcm, sound, written
+from tests.support.clients import finish, publish, receive, stream
+from tests.support.registries import tiny_bundle
+from tests.support.server import ADMIN, eventually
+from tests.support.sounds import pcm, sound, written
 
 
 def of_type(lines, kind):

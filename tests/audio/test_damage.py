@@ -7,10 +7,10 @@ import zipfile
 import numpy as np
 import pytest
 
-from app.audio.decode import Recording
-from app.errors import InvalidAudio
-from tests import fuzz, sounds
-from tests.sounds import KINDS, RATE, read, sound, written
+from earmark.audio.decode import Recording
+from earmark.errors import InvalidAudio
+from tests.support import fuzz, sounds
+from tests.support.sounds import KINDS, RATE, read, sound, written
 
 SOUND = sound(4)
 INDEX_LAST = ("m4a", "alac", "alac in caf")

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import soundfile
 
-from app.audio.decode import Recording
-from app.audio.excerpt import Excerpt
-from app.audio.wav import read_header
-from tests import sounds
-from tests.sounds import RATE, chunk, id3, pcm, read, sound, wav_header, written
+from earmark.audio.decode import Recording
+from earmark.audio.excerpt import Excerpt
+from earmark.audio.readers.wav import read_header
+from tests.support import sounds
+from tests.support.sounds import RATE, chunk, id3, pcm, read, sound, wav_header, written
 
 SOUND = sound()
 

@@ -7,11 +7,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from app.audio.decode import Recording
-from app.audio.limits import AudioLimits
-from app.errors import InvalidAudio, LimitExceeded
-from tests import sounds
-from tests.sounds import KINDS, read, sound, wav_header, written
+from earmark.audio.decode import Recording
+from earmark.audio.limits import AudioLimits
+from earmark.errors import InvalidAudio, LimitExceeded
+from tests.support import sounds
+from tests.support.sounds import KINDS, read, sound, wav_header, written
 
 SOUND = sound()
 

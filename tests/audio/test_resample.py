@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.audio.resample import Resampler
-from tests.sounds import sound
+from earmark.audio.resample import Resampler
+from tests.support.sounds import sound
 
 SOUND = sound(1)
 

@@ -11,9 +11,9 @@ import psutil
 import pytest
 import soundfile
 
-from tests.bundles import noise
-from tests.ray_cluster import ENVIRONMENT
-from tests.server import EARMARK
+from benchmarks.bundles import noise
+from tests.support.ray_cluster import ENVIRONMENT
+from tests.support.server import EARMARK
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="the ray extra is not installed")
 
@@ -27,7 +27,7 @@ def cluster(monkeypatch):
         short = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         for name, value in {**ENVIRONMENT, "RAY_TMPDIR": short}.items():
             monkeypatch.setenv(name, value)
-        command = [sys.executable, Path(__file__).with_name("ray_cluster.py")]
+        command = [sys.executable, Path(__file__).parents[1] / "support" / "ray_cluster.py"]
         nodes = stack.enter_context(subprocess.Popen(command, **PIPES))
         nodes.address = nodes.stdout.readline().strip()
         assert nodes.address.startswith("127.0.0.1:")

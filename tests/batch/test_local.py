@@ -15,12 +15,12 @@ import pytest
 import soundfile
 from typer.testing import CliRunner
 
-from app.cli.batch import local
-from app.cli.main import cli
-from app.inference.options import Options
-from tests.bundles import noise
-from tests.registries import open_registry, tiny_bundle
-from tests.server import EARMARK, eventually
+from benchmarks.bundles import noise
+from earmark.batch import local
+from earmark.cli.main import cli
+from earmark.inference.options import Options
+from tests.support.registries import open_registry, tiny_bundle
+from tests.support.server import EARMARK, eventually
 
 LABELS = ("[red]cat\x1b[2J", "=dog")
 NAMES = ["in/a.wav", "in/b.flac", "in/night/a.wav"]

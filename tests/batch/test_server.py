@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.server import ADMIN_KEY, serve
-from tests.test_classify import NAMES, archive, classify, home
+from tests.batch.test_local import NAMES, archive, classify, home
+from tests.support.server import ADMIN_KEY, serve
 
 __all__ = ["archive", "home"]
 

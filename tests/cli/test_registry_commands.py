@@ -8,11 +8,11 @@ import uuid
 import pytest
 from typer.testing import CliRunner
 
-from app.registry import archive
-from tests.registries import tiny_bundle
-from tests.server import ADMIN_KEY
-from tests.services import free_ports
-from trainer.cli import cli
+from earmark.cli.main import cli
+from earmark.model import archive
+from tests.support.registries import tiny_bundle
+from tests.support.server import ADMIN_KEY
+from tests.support.services import free_ports
 
 
 class Earmark:
@@ -156,7 +156,7 @@ def test_a_wrong_address_or_setting_is_named(server, monkeypatch):
 )
 def test_commands_import_no_more_than_they_need(embedded, arguments, unwanted):
     Earmark()("migrate")
-    code = "from trainer.cli import main; main()"
+    code = "from earmark.cli.main import cli; cli()"
     command = [sys.executable, "-X", "importtime", "-c", code, *arguments]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}

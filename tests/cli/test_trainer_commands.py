@@ -12,11 +12,12 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from app.registry.registry import Registry
-from app.settings import Settings
-from tests.training.sounds import sound, write, write_classes
-from trainer.cli import cli
-from trainer.metrics import Metrics
+from benchmarks.server import EARMARK
+from earmark.cli.main import cli
+from earmark.registry.registry import Registry
+from earmark.settings import Settings
+from earmark_trainer.evaluation.metrics import Metrics
+from tests.support.datasets import sound, write, write_classes
 
 QUICK = "frame_seconds = 0.5\nepochs = 3\naugment = false\n"
 
@@ -134,7 +135,7 @@ def test_annotated_recordings_give_a_multi_label_model(tmp_path):
 def test_a_killed_job_publishes_nothing_and_resumes_to_the_same_weights(tmp_path, home):
     command = training(write_classes(tmp_path / "tones", 12), "--epochs", "8")
     same_threads = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-    with subprocess.Popen([sys.executable, "-m", "trainer.cli", *command], env=same_threads) as job:
+    with subprocess.Popen([EARMARK, *command], env=same_threads) as job:
         while job.poll() is None and not [*home.glob("cache/checkpoints/*.pt")]:
             time.sleep(0.005)
         job.kill()
@@ -149,7 +150,7 @@ def test_two_ranks_publish_one_version(tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     meeting = ["--standalone", "--local-addr=127.0.0.1"]
     command = training(write_classes(tmp_path / "tones", 12), "--json")
-    output = subprocess.check_output([*torchrun, *meeting, "-m", "trainer.cli", *command])
+    output = subprocess.check_output([*torchrun, *meeting, "--no-python", EARMARK, *command])
     assert json.loads(output)["metrics"]["accuracy"] == 1
     assert bundle("tones").manifest.provenance["ranks"] == 2
     assert run("models", "show", "tones:2").exit_code == 1

@@ -1,10 +1,10 @@
 import pytest
 
-from app.errors import InvalidDataset
-from tests.training.sounds import touch
-from trainer.datasets.cut import BACKGROUND_AT_LEAST, cut
-from trainer.datasets.dataset import Annotation
-from trainer.datasets.read import read_dataset
+from earmark.errors import InvalidDataset
+from earmark_trainer.data.layouts.cut import BACKGROUND_AT_LEAST, cut
+from earmark_trainer.data.layouts.dataset import Annotation
+from earmark_trainer.data.layouts.read import read_dataset
+from tests.support.datasets import touch
 
 RAVEN = "Selection\tView\tBegin Time (s)\tEnd Time (s)\tAnnotation\tSpecies\t\n"
 

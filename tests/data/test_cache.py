@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from app.errors import InvalidDataset
-from tests.training.sounds import sound, write, write_classes
-from trainer.cache import load_clips
-from trainer.datasets.read import read_dataset
+from earmark.errors import InvalidDataset
+from earmark_trainer.data.clips import load_clips
+from earmark_trainer.data.layouts.read import read_dataset
+from tests.support.datasets import sound, write, write_classes
 
 
 @pytest.fixture

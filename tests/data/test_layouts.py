@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from app.errors import InvalidDataset
-from tests.training.sounds import touch
-from trainer.datasets.read import read_dataset
+from earmark.errors import InvalidDataset
+from earmark_trainer.data.layouts.read import read_dataset
+from tests.support.datasets import touch
 
 
 def read(path, *fields):

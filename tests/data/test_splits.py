@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.errors import InvalidDataset
-from tests.training.sounds import described
-from trainer.findings import data_warnings
-from trainer.splits import leaked_sources, plan, shuffled
+from earmark.errors import InvalidDataset
+from earmark_trainer.data.splits import leaked_sources, plan, shuffled
+from earmark_trainer.evaluation.summary import data_warnings
+from tests.support.datasets import described
 
 
 def sizes(split):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn import metrics as sklearn
 
-from app.manifest import Manifest
-from app.networks.architectures import network
-from trainer.calibrate import Heard, temperature
-from trainer.metrics import Answers, measure
+from earmark.model.manifest import Manifest
+from earmark.networks.architectures import network
+from earmark_trainer.calibration.temperature import Heard, temperature
+from earmark_trainer.evaluation.metrics import Answers, measure
 
 LABELS = ("a", "b", "c")
 ONE_HOT = np.eye(3, dtype=bool)

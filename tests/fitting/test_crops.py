@@ -4,13 +4,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.audio.framing import Framer
-from app.networks.modules import PlainNetwork
-from tests.bundles import noise
-from tests.fitting.clips import FRAME, clips_of, one_hot, tiny, tones
-from trainer.augment import Augmenter
-from trainer.crops import RandomCrops, read, served_crops
-from trainer.recipe import Augmentation, Recipe
+from benchmarks.bundles import noise
+from earmark.audio.framing import Framer
+from earmark.runtime.torch.modules import PlainNetwork
+from earmark_trainer.fitting.augment import Augmenter
+from earmark_trainer.fitting.crops import RandomCrops, read, served_crops
+from earmark_trainer.fitting.filters import fixed_filters
+from earmark_trainer.fitting.recipe import Augmentation, Recipe
+from tests.support.clips import FRAME, clips_of, one_hot, tiny, tones
 
 OFF = dict.fromkeys(Augmentation.model_fields, 0)
 
@@ -47,7 +48,7 @@ def test_rare_classes_and_background_get_their_share(balance, expected):
 
 def augmented(clips, spectrogram, multi_label=False, **limits):
     table = tiny(spectrogram=spectrogram)
-    layers = PlainNetwork(table).layers
+    layers = PlainNetwork(table, fixed_filters(table)).layers
     augment = Augmenter(table, layers[0], Augmentation(**OFF | limits), multi_label)
     x = torch.tensor(np.stack([clips.samples(i) for i in range(len(clips))]))[:, None, None]
     torch.manual_seed(0)

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import torch
 
-from app.audio.framing import pad
-from app.errors import InvalidDataset, InvalidInput
-from app.networks.architectures import network
-from app.networks.modules import PlainNetwork
-from tests.bundles import noise, trained_like
-from tests.fitting.clips import FRAME, clips_of, one_hot, tiny, tones
-from trainer.fit import fit
-from trainer.gammatone import FrozenBank, with_frozen_bank
-from trainer.recipe import Recipe, load_recipe
+from benchmarks.bundles import noise, trained_like
+from earmark.audio.framing import pad
+from earmark.errors import InvalidDataset, InvalidInput
+from earmark.networks.architectures import network
+from earmark.runtime.torch.modules import PlainNetwork
+from earmark_trainer.fitting.gammatone import FrozenBank, with_frozen_bank
+from earmark_trainer.fitting.loop import fit
+from earmark_trainer.fitting.recipe import Recipe, load_recipe
+from tests.support.clips import FRAME, clips_of, one_hot, tiny, tones
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
@@ -163,7 +163,7 @@ def test_two_ranks_learn_agree_and_resume(tmp_path):
         "--local-addr=127.0.0.1",
         "--nproc-per-node=2",
     ]
-    command = [sys.executable, "-m", *launch, "-m", "tests.fitting.ranks", tmp_path]
+    command = [sys.executable, "-m", *launch, "-m", "tests.support.ranks", tmp_path]
     subprocess.run(command, check=True, cwd=Path(__file__).parents[2])
     results = []
     for path in tmp_path.glob("*.npz"):

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from app.errors import InvalidInput
-from trainer.recipe import Augmentation, Recipe, load_recipe, shipped_recipes
+from earmark.errors import InvalidInput
+from earmark_trainer.fitting.recipe import Augmentation, Recipe, load_recipe, shipped_recipes
 
 
 @pytest.mark.parametrize("name", shipped_recipes())

@@ -3,22 +3,22 @@
 import numpy as np
 import pytest
 
-from app.errors import InvalidInput
-from app.inference.cpu import CpuRunner
-from app.inference.reference import seal
-from app.inference.runners import load_runner
-from app.inference.scoring import Span
-from app.manifest import Manifest
-from tests.bundles import make_bundle, noise, trained_like
-from tests.fitting.clips import FRAME, RATE, clips_of, one_hot, tiny, tones
-from trainer import unknown
-from trainer.bounds import lower_bound
-from trainer.evaluate import answer, serve
-from trainer.frames import frame_weights, score_frames
-from trainer.recipe import Recipe
-from trainer.synthetic import nuisances
-from trainer.thresholds import choose_thresholds
-from trainer.transfer import Transfer
+from benchmarks.bundles import make_bundle, noise, trained_like
+from earmark.errors import InvalidInput
+from earmark.model.manifest import Manifest
+from earmark.runtime.onnx.runner import CpuRunner
+from earmark.runtime.runners import load_runner
+from earmark.runtime.scoring import Span
+from earmark.runtime.torch.reference import seal
+from earmark_trainer.calibration import unknown
+from earmark_trainer.calibration.bounds import lower_bound
+from earmark_trainer.calibration.thresholds import choose_thresholds
+from earmark_trainer.evaluation.clips import answer, serve
+from earmark_trainer.fitting.frames import frame_weights, score_frames
+from earmark_trainer.fitting.recipe import Recipe
+from earmark_trainer.fitting.synthetic import nuisances
+from earmark_trainer.fitting.transfer import Transfer
+from tests.support.clips import FRAME, RATE, clips_of, one_hot, tiny, tones
 
 BASE = seal(Manifest(network=tiny(2), labels=("x", "y")), trained_like(tiny(2)))
 

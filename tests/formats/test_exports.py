@@ -6,11 +6,11 @@ import numpy as np
 import orjson
 import pytest
 
-from app.inference import exports, spools
-from app.inference.exports import MEDIA_TYPES, Writer
-from app.inference.options import Options
-from tests.bundles import noise
-from tests.scorers import RATE, Echo, export, respond, results, saying, toy
+from benchmarks.bundles import noise
+from earmark.formats import exports, spools
+from earmark.formats.exports import MEDIA_TYPES, Writer
+from earmark.inference.options import Options
+from tests.support.scorers import RATE, Echo, export, respond, results, saying, toy
 
 DOG = saying([(0.1, 0.8, 0.1), None])
 

@@ -5,15 +5,15 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from app.errors import InvalidBundle, Unavailable
-from app.inference import yamnet
-from app.inference.runners import load_runner
-from app.networks.yamnet import NETWORK
-from trainer.cache import load_clips
-from trainer.datasets.read import read_dataset
-from trainer.evaluate import serve
-from trainer.synthetic import nuisances
-from trainer.train import Base, Job, train
+from earmark.errors import InvalidBundle, Unavailable
+from earmark.importers import yamnet
+from earmark.networks.yamnet import NETWORK
+from earmark.runtime.runners import load_runner
+from earmark_trainer.data.clips import load_clips
+from earmark_trainer.data.layouts.read import read_dataset
+from earmark_trainer.evaluation.clips import serve
+from earmark_trainer.fitting.synthetic import nuisances
+from earmark_trainer.train import Base, Job, train
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from app.errors import InvalidInput
-from app.inference.events import EventFinder
-from app.inference.options import Options
-from app.inference.results import Frames
-from tests.scorers import respond, saying, toy
+from earmark.errors import InvalidInput
+from earmark.inference.events import EventFinder
+from earmark.inference.options import Options
+from earmark.inference.results import Frames
+from tests.support.scorers import respond, saying, toy
 
 LABELS = ("Dog", "Speech, child: shouting")
 

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.audio.framing import Framer
-from app.inference import pipeline
-from app.inference.options import Options
-from app.inference.pipeline import Pipeline
-from app.inference.runners import load_runner
-from app.inference.scoring import Runner, Scores, Span
-from tests.bundles import make_bundle, noise
-from tests.scorers import RATE, Echo, respond, results, saying, toy, written
+from benchmarks.bundles import make_bundle, noise
+from earmark.audio.framing import Framer
+from earmark.inference import pipeline
+from earmark.inference.options import Options
+from earmark.inference.pipeline import Pipeline
+from earmark.runtime.runners import load_runner
+from earmark.runtime.scoring import Runner, Scores, Span
+from tests.support.scorers import RATE, Echo, respond, results, saying, toy, written
 
 
 def times(documents):

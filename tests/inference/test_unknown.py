@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.bundle import Bundle
-from app.errors import InvalidBundle
-from app.inference.aggregation import probabilities
-from app.inference.scoring import Scores
-from app.inference.unknown import Judge
-from app.manifest import Unknown
-from app.registry import archive
-from tests.bundles import make_bundle
-from tests.scorers import RATE, toy
+from benchmarks.bundles import make_bundle
+from earmark.errors import InvalidBundle
+from earmark.inference.aggregation import probabilities
+from earmark.inference.unknown import Judge
+from earmark.model import archive
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import Unknown
+from earmark.runtime.scoring import Scores
+from tests.support.scorers import RATE, toy
 
 CAT, DOG, RAIN = range(3)
 RULE = Unknown(logit_weight=0, threshold=0.6, hold=0.4, sure=0.8, axes=1)

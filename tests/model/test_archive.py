@@ -11,11 +11,11 @@ import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.bundle import PROBE_LOGITS
-from app.errors import InvalidBundle, LimitExceeded
-from app.registry import archive
-from app.registry.archive import MANIFEST, REPORT, WEIGHTS
-from tests.registries import tiny_bundle
+from earmark.errors import InvalidBundle, LimitExceeded
+from earmark.model import archive
+from earmark.model.archive import MANIFEST, REPORT, WEIGHTS
+from earmark.model.bundle import PROBE_LOGITS
+from tests.support.registries import tiny_bundle
 
 BUNDLE = tiny_bundle(report="<p>A report</p>")
 PACKED = archive.pack(BUNDLE)

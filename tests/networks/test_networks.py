@@ -4,12 +4,13 @@ import scipy.fft
 import scipy.signal
 from pydantic import ValidationError
 
-from app.errors import InvalidInput
-from app.networks import filters
-from app.networks.architectures import ARCHITECTURES, network
-from app.networks.layers import Conv, Dense, GlobalPool, MaxPool, walk
-from app.networks.modules import PlainNetwork
-from app.networks.network import Network
+from earmark.errors import InvalidInput
+from earmark.model.layers import Conv, Dense, GlobalPool, MaxPool, walk
+from earmark.model.network import Network
+from earmark.networks.architectures import ARCHITECTURES, network
+from earmark.runtime.torch.modules import PlainNetwork
+from earmark_trainer.fitting import filters
+from earmark_trainer.fitting.filters import fixed_filters
 
 
 def lengths(name, kind):
@@ -52,7 +53,7 @@ def test_compact_keeps_to_its_budget():
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_the_table_describes_the_module(name):
     table = network(name, 10)
-    plain = PlainNetwork(table)
+    plain = PlainNetwork(table, fixed_filters(table))
     assert sum(p.numel() for p in plain.parameters() if p.requires_grad) == table.parameters
     assert {key: tensor.shape for key, tensor in plain.tensors().items()} == table.tensors
     for seconds in ARCHITECTURES[name].frame_seconds_range or ():
@@ -76,7 +77,9 @@ def test_a_gammatone_filter_is_scipys_reversed():
 
 def test_the_dct_is_scipys():
     expected = scipy.fft.dct(np.eye(40), norm="ortho", axis=0)
-    np.testing.assert_allclose(filters.dct_bank(40, 40), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        fixed_filters(network("m5-mfcc", 2))["layers.1.weight"][:, 0, :, 0], expected, atol=1e-5
+    )
 
 
 def test_a_wrong_name_or_frame_says_what_is_allowed():

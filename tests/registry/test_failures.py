@@ -8,18 +8,18 @@ import sys
 
 import pytest
 
-from app.errors import InvalidInput, Unavailable
-from app.registry import archive
-from tests.registries import open_registry, tiny_bundle
-from tests.server import EARMARK
-from tests.services import free_ports
+from earmark.errors import InvalidInput, Unavailable
+from earmark.model import archive
+from tests.support.registries import open_registry, tiny_bundle
+from tests.support.server import EARMARK
+from tests.support.services import free_ports
 
 # Publishes a zip, and is killed just after the named function first returns.
 DOOMED_PUBLISHER = """
 import os, pkgutil, signal, sys
-from app.registry import archive
-from app.registry.registry import Registry
-from app.settings import Settings
+from earmark.model import archive
+from earmark.registry.registry import Registry
+from earmark.settings import Settings
 
 registry = Registry.open(Settings())
 owner, name = pkgutil.resolve_name(sys.argv[2]), sys.argv[3]
@@ -58,8 +58,10 @@ def test_eight_publishers_on_a_registry_that_none_has_made_get_eight_versions(ba
 def test_a_publisher_killed_at_any_step_leaves_no_trace_of_a_version(backend, tmp_path):
     path = zipped(tmp_path)
     with open_registry() as registry:
-        kill_a_publisher(path, "app.registry.storage:Storage", "put")
-        kill_a_publisher(path, "app.registry.queries", "apply")  # both rows written, uncommitted
+        kill_a_publisher(path, "earmark.registry.storage:Storage", "put")
+        kill_a_publisher(
+            path, "earmark.registry.queries", "apply"
+        )  # both rows written, uncommitted
         assert "pets" not in registry.snapshot().models
         version = registry.publish("pets", tiny_bundle())
         assert (version.version, registry.export(version)) == (1, path.read_bytes())

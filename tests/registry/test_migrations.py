@@ -13,14 +13,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from obstore.store import S3Store
 
-from app.errors import Unavailable
-from app.inference.runners import load_runner
-from app.registry import archive, database, tables
-from tests.registries import open_registry, tiny_bundle
-from tests.services import program
+from earmark.errors import Unavailable
+from earmark.model import archive
+from earmark.registry import database, tables
+from earmark.runtime.runners import load_runner
+from tests.support.registries import open_registry, tiny_bundle
+from tests.support.services import program
 
 # Never regenerate these. A release that changes a format adds a folder beside them.
-STORED = sorted((Path(__file__).parent / "stored").iterdir())
+STORED = sorted((Path(__file__).parents[1] / "stored").iterdir())
 STORED_KEY = "em_a-key-that-only-the-stored-registry-knows"
 
 

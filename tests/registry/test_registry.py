@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from app.bundle import PROBE_LOGITS
-from app.errors import Conflict, InvalidBundle, InvalidInput, NotFound, PromotionRefused
-from app.registry import queries
-from tests.registries import open_registry, tiny_bundle
+from earmark.errors import Conflict, InvalidBundle, InvalidInput, NotFound, PromotionRefused
+from earmark.model.bundle import PROBE_LOGITS
+from earmark.registry import queries
+from tests.support.registries import open_registry, tiny_bundle
 
 
 @pytest.fixture

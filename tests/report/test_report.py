@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from app.manifest import Manifest
-from app.networks.architectures import ARCHITECTURES, network
-from tests.browser import chromium, new_page, overflows
-from trainer.metrics import Answers, Fold, Metrics, measure
-from trainer.report import charts, filters, render_report
+from earmark.model.manifest import Manifest
+from earmark.networks.architectures import ARCHITECTURES, network
+from earmark_trainer.evaluation.metrics import Answers, Fold, Metrics, measure
+from earmark_trainer.report import charts, filters, render_report
+from tests.support.browser import chromium, new_page, overflows
 
 AWKWARD = (
     "<script>alert(1)</script>",

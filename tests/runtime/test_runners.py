@@ -10,20 +10,20 @@ import numpy as np
 import pytest
 import torch
 
-from app.bundle import PROBE_LOGITS
-from app.errors import InvalidBundle, Unavailable
-from app.inference import cpu
-from app.inference.folding import fold, steps_of
-from app.inference.reference import ReferenceRunner, seal
-from app.inference.runners import load_runner, resolve_device
-from app.inference.scoring import Span
-from app.inference.torch_runner import TorchRunner
-from app.inference.trunk import deepest_trunk
-from app.manifest import Manifest
-from app.networks import layers as table
-from app.networks.architectures import ARCHITECTURES
-from app.networks.network import Network
-from tests.bundles import make_bundle, noise, trained_like
+from benchmarks.bundles import make_bundle, noise, trained_like
+from earmark.errors import InvalidBundle, Unavailable
+from earmark.model import layers as table
+from earmark.model.bundle import PROBE_LOGITS
+from earmark.model.manifest import Manifest
+from earmark.model.network import Network
+from earmark.networks.architectures import ARCHITECTURES
+from earmark.runtime.folding import fold, steps_of
+from earmark.runtime.onnx import runner as cpu
+from earmark.runtime.runners import load_runner, resolve_device
+from earmark.runtime.scoring import Span
+from earmark.runtime.torch.reference import ReferenceRunner, seal
+from earmark.runtime.torch.runner import TorchRunner
+from earmark.runtime.trunk import deepest_trunk
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -211,13 +211,13 @@ def test_a_named_device_that_is_absent_is_an_error():
 
 
 def test_the_cpu_runner_does_not_import_pytorch():
-    code = "import sys, app.inference.runners; sys.exit('torch' in sys.modules)"
+    code = "import sys, earmark.runtime.runners; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_onnx_runtime_leaves_no_trace_of_telemetry(tmp_path):
     code = (
-        "from app.inference.runners import load_runner; from tests.bundles import make_bundle; "
+        "from earmark.runtime.runners import load_runner; from benchmarks.bundles import make_bundle; "
         "load_runner(make_bundle(), 'cpu')"
     )
     # With telemetry on, it would store an identifier for this machine here.

@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.errors import Unavailable
-from app.inference.results import ModelId
-from app.inference.scoring import Runner, Scores, Span
-from app.serving import batcher as module
-from app.serving import jobs
-from app.serving.batcher import Batcher
-from app.serving.jobs import Job
-from app.serving.model import LoadedModel
-from tests.server import eventually
+from earmark.errors import Unavailable
+from earmark.inference.results import ModelId
+from earmark.runtime.scoring import Runner, Scores, Span
+from earmark.serving import batcher as module
+from earmark.serving import jobs
+from earmark.serving.batcher import Batcher
+from earmark.serving.jobs import Job
+from earmark.serving.model import LoadedModel
+from tests.support.server import eventually
 
 POISON = -1
 

@@ -6,14 +6,14 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from app.api import health
-from app.errors import InvalidBundle, NotFound, Unavailable
-from app.inference.runners import load_runner
-from app.serving.pool import Pool
-from app.serving.service import Service
-from app.settings import Settings
-from tests.registries import open_registry, tiny_bundle
-from tests.server import eventually
+from earmark.api import health
+from earmark.errors import InvalidBundle, NotFound, Unavailable
+from earmark.runtime.runners import load_runner
+from earmark.serving.pool import Pool
+from earmark.serving.service import Service
+from earmark.settings import Settings
+from tests.support.registries import open_registry, tiny_bundle
+from tests.support.server import eventually
 
 
 class Loader:

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import httpx
 from websockets.sync.client import connect
 
-from app.registry import archive
-from tests.server import ADMIN
-from tests.sounds import sound, written
+from earmark.model import archive
+from tests.support.server import ADMIN
+from tests.support.sounds import sound, written
 
 CLIP = written(sound(5))
 

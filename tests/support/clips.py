@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from app.networks.layers import BatchNorm, Conv, Dense, Dropout, GlobalPool, Layer, LogMel, ReLU
-from app.networks.network import Network
-from trainer.cache import Clips
+from benchmarks.clips import clips_of
+from earmark.model.layers import BatchNorm, Conv, Dense, Dropout, GlobalPool, Layer, LogMel, ReLU
+from earmark.model.network import Network
+from earmark_trainer.data.clips import Clips
 
 RATE = 8000
 FRAME = 2000
@@ -33,22 +34,6 @@ def tiny(classes: int = 3, spectrogram: bool = True) -> Network:
     ]
     layers = (*front, *body, Dense(width=classes))
     return Network(architecture="tiny", sample_rate=RATE, frame_samples=FRAME, layers=layers)
-
-
-def clips_of(recordings: Any, targets: Any, multi_label: bool = False, rate: int = RATE) -> Clips:
-    lengths = np.array([len(samples) for samples in recordings])
-    rows: Any = np.arange(len(recordings))
-    targets = np.array(targets, np.float32)
-    return Clips(
-        sample_rate=rate,
-        labels=tuple(f"class_{index}" for index in range(targets.shape[1])),
-        multi_label=multi_label,
-        audio=np.rint(np.concatenate(recordings) * 32768).astype(np.int16),
-        offsets=np.cumsum(lengths) - lengths,
-        lengths=lengths,
-        targets=targets,
-        **dict.fromkeys(("sources", "digests", "folds", "parts", "files"), rows),
-    )
 
 
 def tones(

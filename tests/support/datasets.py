@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from trainer.cache import NO_FOLD, Clips
+from earmark_trainer.data.clips import NO_FOLD, Clips
 
 HERTZ = {"low": 300, "middle": 900, "high": 2700}
 

@@ -17,10 +17,10 @@ from functools import cache, partial
 import httpx
 import numpy as np
 
-from app.audio.decode import Recording
-from app.audio.resample import Resampler
-from app.errors import InvalidAudio, LimitExceeded
-from tests import sounds
+from earmark.audio.decode import Recording
+from earmark.audio.resample import Resampler
+from earmark.errors import InvalidAudio, LimitExceeded
+from tests.support import sounds
 
 HANG_SECONDS = 60
 EXTREMES = (0, 1, 0x7F, 0xFF, 0x7FFF, 0xFFFF, 2**24, 2**28, 2**31 - 1, 2**31, 2**32 - 1)

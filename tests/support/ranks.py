@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from tests.fitting.clips import one_hot, tiny, tones
-from tests.server import eventually
-from trainer import distributed
-from trainer.fit import fit
-from trainer.recipe import Recipe
+from earmark_trainer.fitting import distributed
+from earmark_trainer.fitting.loop import fit
+from earmark_trainer.fitting.recipe import Recipe
+from tests.support.clips import one_hot, tiny, tones
+from tests.support.server import eventually
 
 
 def stop(record):

@@ -6,11 +6,11 @@ import pytest
 
 
 def tiny_bundle(labels=("cat", "dog"), seed=0, report=None, **metrics):
-    from app.inference.reference import seal
-    from app.manifest import Manifest
-    from app.networks.layers import BatchNorm, Conv, Dense, GlobalPool, ReLU
-    from app.networks.network import Network
-    from tests.bundles import trained_like
+    from benchmarks.bundles import trained_like
+    from earmark.model.layers import BatchNorm, Conv, Dense, GlobalPool, ReLU
+    from earmark.model.manifest import Manifest
+    from earmark.model.network import Network
+    from earmark.runtime.torch.reference import seal
 
     conv = Conv(channels=4, kernel=(1, 16), stride=(1, 8))
     layers = (conv, BatchNorm(), ReLU(), GlobalPool(), Dense(width=len(labels)))
@@ -21,7 +21,7 @@ def tiny_bundle(labels=("cat", "dog"), seed=0, report=None, **metrics):
 
 def as_tester(registry):
     """The registry's changes, by one actor and with the real check."""
-    from app.inference.runners import load_runner
+    from earmark.runtime.runners import load_runner
 
     checked = {"actor": "tester", "check": partial(load_runner, device="cpu")}
     for name in ("publish", "promote", "rollback"):
@@ -32,8 +32,8 @@ def as_tester(registry):
 
 
 def open_registry():
-    from app.registry.registry import Registry
-    from app.settings import Settings
+    from earmark.registry.registry import Registry
+    from earmark.settings import Settings
 
     return as_tester(Registry.open(Settings()))
 

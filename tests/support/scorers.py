@@ -3,16 +3,16 @@
 import numpy as np
 import orjson
 
-from app.audio.info import AudioInfo
-from app.bundle import Bundle
-from app.inference.exports import Writer
-from app.inference.options import Options
-from app.inference.pipeline import Pipeline
-from app.inference.results import ModelId
-from app.inference.scoring import Runner, Scores
-from app.manifest import Manifest
-from app.networks.layers import Dense, GlobalPool
-from app.networks.network import Network
+from earmark.audio.info import AudioInfo
+from earmark.formats.exports import Writer
+from earmark.inference.options import Options
+from earmark.inference.pipeline import Pipeline
+from earmark.inference.results import ModelId
+from earmark.model.bundle import Bundle
+from earmark.model.layers import Dense, GlobalPool
+from earmark.model.manifest import Manifest
+from earmark.model.network import Network
+from earmark.runtime.scoring import Runner, Scores
 
 RATE = 1000  # and a frame is one second
 

@@ -9,8 +9,8 @@ import numpy as np
 import soundfile
 import soxr
 
-from app.audio.decode import Recording
-from app.audio.resample import Resampler
+from earmark.audio.decode import Recording
+from earmark.audio.resample import Resampler
 
 RATE = 44100
 

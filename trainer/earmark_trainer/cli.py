@@ -1,4 +1,4 @@
-"""The console entry point: the app's commands, and those that train and evaluate."""
+"""The commands that the trainer adds to `earmark`."""
 
 from functools import partial
 from pathlib import Path
@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from app.cli.main import cli
-from app.cli.output import Json, print_json, print_table, say
-from app.cli.target import local_actor
-from app.errors import InvalidInput
+from earmark.cli.output import Json, print_json, print_table, say
+from earmark.cli.target import local_actor
+from earmark.errors import InvalidInput
+
+commands = typer.Typer(rich_markup_mode=None)
 
 DatasetPath = Annotated[
     Path,
@@ -20,7 +21,7 @@ DatasetPath = Annotated[
 ]
 
 
-@cli.command()
+@commands.command()
 def train(
     dataset: DatasetPath,
     name: Annotated[str, typer.Option(help="The model to add a version to.")],
@@ -51,16 +52,16 @@ def train(
     if cross_validate and test_fold is not None:
         raise InvalidInput("--cross-validate tests every fold. Leave out --test-fold.")
 
-    from app.inference.runners import load_runner, resolve_device
-    from app.registry.names import PRODUCTION, check_name
-    from app.registry.registry import Registry
-    from app.settings import Settings
-    from trainer import distributed
-    from trainer import train as training
-    from trainer.metrics import Metrics
-    from trainer.progress import Watcher
-    from trainer.recipe import load_recipe
-    from trainer.terminal import Terminal, print_results
+    from earmark.registry.names import PRODUCTION, check_name
+    from earmark.registry.registry import Registry
+    from earmark.runtime.runners import load_runner, resolve_device
+    from earmark.settings import Settings
+    from earmark_trainer import train as training
+    from earmark_trainer.evaluation.metrics import Metrics
+    from earmark_trainer.fitting import distributed
+    from earmark_trainer.fitting.recipe import load_recipe
+    from earmark_trainer.progress import Watcher
+    from earmark_trainer.terminal import Terminal, print_results
 
     check_name(name)
     settings = Settings()
@@ -110,7 +111,7 @@ def train(
         say(f"Published {version}. To serve it, run `earmark models promote {version}`.")
 
 
-@cli.command()
+@commands.command()
 def evaluate(
     reference: Annotated[str, typer.Argument(metavar="REF", help="Such as birds or birds:3.")],
     dataset: DatasetPath,
@@ -121,14 +122,14 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure a version on labelled audio, as it would be served."""
-    from app.inference.runners import load_runner, resolve_device
-    from app.registry.registry import Registry
-    from app.settings import Settings
-    from trainer import evaluate as evaluation
-    from trainer.cache import load_clips
-    from trainer.datasets.read import read_dataset
-    from trainer.splits import to_evaluate
-    from trainer.terminal import Terminal, print_results
+    from earmark.registry.registry import Registry
+    from earmark.runtime.runners import load_runner, resolve_device
+    from earmark.settings import Settings
+    from earmark_trainer.data.clips import load_clips
+    from earmark_trainer.data.layouts.read import read_dataset
+    from earmark_trainer.data.splits import to_evaluate
+    from earmark_trainer.evaluation import clips as evaluation
+    from earmark_trainer.terminal import Terminal, print_results
 
     settings = Settings()
     with Registry.open(settings) as registry:
@@ -158,10 +159,10 @@ def evaluate(
             say(f"Accuracy on the clips it was not trained on: {results.unseen_accuracy:.1%}.")
 
 
-@cli.command()
+@commands.command()
 def architectures(as_json: Json = False) -> None:
     """List the networks that `train --arch` takes, with their sizes for 10 classes."""
-    from app.networks.architectures import ARCHITECTURES, network
+    from earmark.networks.architectures import ARCHITECTURES, network
 
     fields = ("parameters", "sample_rate", "frame_samples", "multiply_adds")
     tables = {name: network(name, 10) for name in ARCHITECTURES}
@@ -173,11 +174,3 @@ def architectures(as_json: Json = False) -> None:
             [key.upper().replace("_", " ") for key in ("name", *fields)],
             [[name, *(f"{value:,}" for value in row.values())] for name, row in rows.items()],
         )
-
-
-def main() -> None:
-    cli()
-
-
-if __name__ == "__main__":  # for `torchrun -m trainer.cli`
-    main()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trainer.cache import Clips
+    from earmark_trainer.data.clips import Clips
 
 Progress = Callable[[int, int], object]  # done, total
 

@@ -7,11 +7,11 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from app.cli.output import note, print_table, printable, say
-from trainer.cache import Clips
-from trainer.datasets.files import as_text
-from trainer.metrics import Results
-from trainer.progress import Progress, Watcher, listing
+from earmark.cli.output import note, print_table, printable, say
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.data.layouts.files import as_text
+from earmark_trainer.evaluation.metrics import Results
+from earmark_trainer.progress import Progress, Watcher, listing
 
 SKIPPED_SHOWN = 20
 LOG_EVERY_SECONDS = 30

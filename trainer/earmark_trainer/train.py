@@ -9,24 +9,27 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from app.bundle import Bundle
-from app.errors import InvalidDataset
-from app.inference.reference import seal
-from app.manifest import TRAINED_ON, Manifest
-from trainer import calibrate, distributed, provenance, splits, unknown
-from trainer.cache import Clips, load_clips
-from trainer.datasets.files import as_text
-from trainer.datasets.read import read_dataset
-from trainer.evaluate import answer
-from trainer.findings import data_warnings, summarise
-from trainer.fit import Fitted
-from trainer.methods import Method, Scratch
-from trainer.metrics import Answers, Metrics
-from trainer.progress import Watcher
-from trainer.recipe import Recipe
-from trainer.report import render_report
-from trainer.splits import Split
-from trainer.transfer import Transfer
+from earmark.errors import InvalidDataset
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import TRAINED_ON, Manifest
+from earmark.runtime.torch.reference import seal
+from earmark_trainer.calibration import temperature as calibrate
+from earmark_trainer.calibration import unknown
+from earmark_trainer.data import provenance, splits
+from earmark_trainer.data.clips import Clips, load_clips
+from earmark_trainer.data.layouts.files import as_text
+from earmark_trainer.data.layouts.read import read_dataset
+from earmark_trainer.data.splits import Split
+from earmark_trainer.evaluation.clips import answer
+from earmark_trainer.evaluation.metrics import Answers, Metrics
+from earmark_trainer.evaluation.summary import data_warnings, summarise
+from earmark_trainer.fitting import distributed
+from earmark_trainer.fitting.loop import Fitted
+from earmark_trainer.fitting.recipe import Recipe
+from earmark_trainer.fitting.scratch import Method, Scratch
+from earmark_trainer.fitting.transfer import Transfer
+from earmark_trainer.progress import Watcher
+from earmark_trainer.report import render_report
 
 
 class Base(NamedTuple):

@@ -7,10 +7,10 @@ from urllib.parse import unquote
 
 from starlette.types import Scope
 
-from app.api.waiting import refresh
-from app.errors import Forbidden, Unauthorized
-from app.serving.pool import Pool
-from app.settings import Settings
+from earmark.api.waiting import refresh
+from earmark.errors import Forbidden, Unauthorized
+from earmark.serving.pool import Pool
+from earmark.settings import Settings
 
 PROXY_HEADERS = frozenset(
     b"forwarded via x-forwarded-for x-forwarded-host x-forwarded-proto x-real-ip".split()

@@ -7,14 +7,14 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.routing import AdminRoute, Name, Number, TheService
-from app.api.schemas import BINARY, upload_body
-from app.api.uploads import Upload
-from app.api.waiting import follow
-from app.registry import archive
-from app.registry.names import MAX_REASON_CHARACTERS, NAME, PRODUCTION
-from app.registry.records import Change, Key, NewKey, Version
-from app.serving.service import Service
+from earmark.api.routing import AdminRoute, Name, Number, TheService
+from earmark.api.schemas import BINARY, upload_body
+from earmark.api.uploads import Upload
+from earmark.api.waiting import follow
+from earmark.model import archive
+from earmark.registry.names import MAX_REASON_CHARACTERS, NAME, PRODUCTION
+from earmark.registry.records import Change, Key, NewKey, Version
+from earmark.serving.service import Service
 
 T = TypeVar("T")
 Word = Annotated[str, Field(pattern=f"^{NAME}$")]

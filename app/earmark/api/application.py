@@ -10,16 +10,16 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from starlette.routing import Route, WebSocketRoute
 
-from app.api import admin, health, models, openapi
-from app.api.access import Access
-from app.api.classify import Classify
-from app.api.console import add_console
-from app.api.gateway import Gateway
-from app.api.huggingface import HuggingFace
-from app.api.logs import Log
-from app.api.problems import translate_framework_errors
-from app.api.stream import Stream
-from app.serving.service import Service
+from earmark.api import admin, health, models, openapi
+from earmark.api.access import Access
+from earmark.api.classify import Classify
+from earmark.api.console import add_console
+from earmark.api.huggingface import HuggingFace
+from earmark.api.logs import Log
+from earmark.api.middleware import RequestMiddleware
+from earmark.api.problems import translate_framework_errors
+from earmark.api.stream import Stream
+from earmark.serving.service import Service
 
 
 def create_app(service: Service, log: Log, bound_to: str) -> FastAPI:
@@ -57,7 +57,7 @@ def create_app(service: Service, log: Log, bound_to: str) -> FastAPI:
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
 
     translate_framework_errors(app)
-    app.add_middleware(Gateway, log=log)
+    app.add_middleware(RequestMiddleware, log=log)
     if access.origins:
         app.add_middleware(
             CORSMiddleware,

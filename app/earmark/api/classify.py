@@ -5,16 +5,16 @@ from typing import BinaryIO
 
 from starlette.types import Message, Receive, Scope, Send
 
-from app.api.access import Access
-from app.api.problems import client_gone, problem_line
-from app.api.queries import ClassifyQuery, parse_query
-from app.api.uploads import Upload, stalled
-from app.api.waiting import in_thread, model_for
-from app.inference.events import event_thresholds
-from app.inference.exports import MEDIA_TYPES
-from app.serving.jobs import Chunks, Job, classify_file
-from app.serving.model import LoadedModel
-from app.serving.service import Service
+from earmark.api.access import Access
+from earmark.api.problems import client_gone, problem_line
+from earmark.api.queries import ClassifyQuery, parse_query
+from earmark.api.uploads import Upload, stalled
+from earmark.api.waiting import in_thread, model_for
+from earmark.formats.exports import MEDIA_TYPES
+from earmark.inference.events import event_thresholds
+from earmark.serving.jobs import Chunks, Job, classify_file
+from earmark.serving.model import LoadedModel
+from earmark.serving.service import Service
 
 
 class Classify:

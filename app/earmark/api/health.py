@@ -8,11 +8,11 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, Field
 
-from app.api.routing import TheService, UserRoute
-from app.api.waiting import in_thread
-from app.errors import Unavailable
-from app.serving import metrics
-from app.serving.service import Service
+from earmark.api.routing import TheService, UserRoute
+from earmark.api.waiting import in_thread
+from earmark.errors import Unavailable
+from earmark.serving import metrics
+from earmark.serving.service import Service
 
 TRUSTED_SECONDS = 5  # for this long, a batch that succeeded shows that inference is running
 TRIAL_SECONDS = 5

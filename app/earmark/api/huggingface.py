@@ -7,12 +7,12 @@ import orjson
 from pydantic import Base64Bytes, BaseModel, Field, ValidationError
 from starlette.types import Scope
 
-from app.api.classify import Classify
-from app.api.problems import invalid
-from app.api.queries import ClassifyQuery, ModelQuery, parse_query
-from app.errors import InvalidInput, LimitExceeded
-from app.serving.jobs import Chunks
-from app.serving.model import LoadedModel
+from earmark.api.classify import Classify
+from earmark.api.problems import invalid
+from earmark.api.queries import ClassifyQuery, ModelQuery, parse_query
+from earmark.errors import InvalidInput, LimitExceeded
+from earmark.serving.jobs import Chunks
+from earmark.serving.model import LoadedModel
 
 MAX_JSON_BYTES = 64 << 20  # JSON is parsed in memory
 

@@ -29,7 +29,7 @@ class Log(logging.Handler):
 
     def start(self) -> None:
         logging.getLogger().addHandler(self)
-        logging.getLogger("app").setLevel(self.level)
+        logging.getLogger("earmark").setLevel(self.level)
         logging.getLogger("python_multipart").setLevel(logging.ERROR)  # it quotes the upload
         logging.captureWarnings(True)
         self._writer.start()

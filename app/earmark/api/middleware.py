@@ -12,12 +12,12 @@ from prometheus_client import Counter, Histogram
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.logs import Log
-from app.api.problems import problem_response
-from app.api.uploads import declared_bytes
-from app.errors import Unavailable
-from app.inference.results import ModelId
-from app.serving import metrics
+from earmark.api.logs import Log
+from earmark.api.problems import problem_response
+from earmark.api.uploads import declared_bytes
+from earmark.errors import Unavailable
+from earmark.inference.results import ModelId
+from earmark.serving import metrics
 
 REQUEST_ID = re.compile(rb"[\w.=:-]{1,128}")
 PLAIN_ROUTES = {"/classify", "/huggingface", "/stream"}  # only FastAPI's routes name themselves
@@ -25,7 +25,7 @@ QUIET_ROUTES = {"/healthz", "/readyz", "/metrics"}  # logged only when they fail
 LINGER_SECONDS = 3
 
 
-class Gateway:
+class RequestMiddleware:
     """Leaves `request_id` and `headers` (a dict of bytes) in the scope's state, and reads the
     `model`, `key`, `status`, `code` and `body_read` that the routes put there."""
 

@@ -4,11 +4,11 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
-from app.api.routing import Name, Number, TheService, UserRoute
-from app.api.waiting import refresh
-from app.errors import NotFound
-from app.manifest import Manifest
-from app.registry.records import Model, Version
+from earmark.api.routing import Name, Number, TheService, UserRoute
+from earmark.api.waiting import refresh
+from earmark.errors import NotFound
+from earmark.model.manifest import Manifest
+from earmark.registry.records import Model, Version
 
 # Anyone may have written a report, so it runs no script, loads nothing and has no origin.
 REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"

@@ -6,11 +6,11 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
-from app.api import problems
-from app.api.huggingface import HuggingFaceRequest
-from app.api.queries import ClassifyQuery
-from app.api.schemas import Classification, LabelScore, upload_body
-from app.inference.exports import MEDIA_TYPES
+from earmark.api import problems
+from earmark.api.huggingface import HuggingFaceRequest
+from earmark.api.queries import ClassifyQuery
+from earmark.api.schemas import Classification, LabelScore, upload_body
+from earmark.formats.exports import MEDIA_TYPES
 
 Json = dict[str, Any]
 

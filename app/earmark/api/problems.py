@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import Scope
 
-from app import errors
-from app.errors import EarmarkError, InvalidInput, Unavailable
+from earmark import errors
+from earmark.errors import EarmarkError, InvalidInput, Unavailable
 
 logger = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from urllib.parse import parse_qs
 
 from pydantic import Field, ValidationError
 
-from app.api.problems import invalid
-from app.errors import InvalidInput
-from app.inference.exports import Format
-from app.inference.options import Options
-from app.serving.live import Encoding
+from earmark.api.problems import invalid
+from earmark.errors import InvalidInput
+from earmark.formats.exports import Format
+from earmark.inference.options import Options
+from earmark.serving.live import Encoding
 
 ANY_CASE = {"aggregate", "encoding", "format"}
 

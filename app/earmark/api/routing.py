@@ -7,9 +7,9 @@ from fastapi import Depends, Path, Request, Response
 from fastapi.routing import APIRoute
 from starlette.types import Message
 
-from app.api.uploads import Upload
-from app.registry.names import NAME
-from app.serving.service import Service
+from earmark.api.uploads import Upload
+from earmark.registry.names import NAME
+from earmark.serving.service import Service
 
 MAX_JSON_BYTES = 1 << 16
 

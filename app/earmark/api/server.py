@@ -17,12 +17,12 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from app.api.protocol import HttpProtocol
-from app.errors import Unavailable
-from app.inference.runners import resolve_device
-from app.registry.names import Reference
-from app.registry.registry import Registry
-from app.settings import Settings
+from earmark.api.protocol import HttpProtocol
+from earmark.errors import Unavailable
+from earmark.registry.names import Reference
+from earmark.registry.registry import Registry
+from earmark.runtime.runners import resolve_device
+from earmark.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -101,9 +101,9 @@ def _config(settings: Settings, app: Any, **options: Any) -> uvicorn.Config:
 
 def _build(settings: Settings, address: tuple[str, int], processes: int) -> ASGIApp:
     # Imported here because metrics choose their storage on import, and the supervisor has none.
-    from app.api.application import create_app
-    from app.api.logs import Log
-    from app.serving.service import Service
+    from earmark.api.application import create_app
+    from earmark.api.logs import Log
+    from earmark.serving.service import Service
 
     log = Log(settings.log_level)
     log.start()

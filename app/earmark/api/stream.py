@@ -6,15 +6,15 @@ from contextlib import suppress
 
 from starlette.types import Receive, Scope, Send
 
-from app.api.access import Access
-from app.api.problems import problem_line
-from app.api.queries import StreamQuery, parse_query
-from app.api.uploads import stalled
-from app.api.waiting import in_thread, model_for
-from app.errors import InvalidInput
-from app.serving.jobs import Chunks, Job
-from app.serving.live import LiveStream
-from app.serving.service import Service
+from earmark.api.access import Access
+from earmark.api.problems import problem_line
+from earmark.api.queries import StreamQuery, parse_query
+from earmark.api.uploads import stalled
+from earmark.api.waiting import in_thread, model_for
+from earmark.errors import InvalidInput
+from earmark.serving.jobs import Chunks, Job
+from earmark.serving.live import LiveStream
+from earmark.serving.service import Service
 
 SUBPROTOCOL = "earmark"
 NORMAL, REFUSED, FAILED, TRY_LATER = 1000, 1008, 1011, 1013

@@ -10,12 +10,12 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.types import Receive, Scope
 
-from app.api.problems import HttpError, client_gone
-from app.api.queries import ClassifyQuery
-from app.api.waiting import in_thread
-from app.errors import InvalidInput, LimitExceeded
-from app.serving.admission import check_disk
-from app.serving.service import Service
+from earmark.api.problems import HttpError, client_gone
+from earmark.api.queries import ClassifyQuery
+from earmark.api.waiting import in_thread
+from earmark.errors import InvalidInput, LimitExceeded
+from earmark.serving.admission import check_disk
+from earmark.serving.service import Service
 
 MEMORY_BYTES = 2 << 20
 FORM_BYTES = 1 << 16  # allowed for what a form puts around its file

@@ -1,15 +1,15 @@
-"""Where the event loop waits for the threads of `app.serving`."""
+"""Where the event loop waits for the threads of `earmark.serving`."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from app.errors import NotFound
-from app.serving import metrics
-from app.serving.model import LoadedModel
-from app.serving.pool import Pool
-from app.serving.threads import Threads
+from earmark.errors import NotFound
+from earmark.serving import metrics
+from earmark.serving.model import LoadedModel
+from earmark.serving.pool import Pool
+from earmark.serving.threads import Threads
 
 T = TypeVar("T")
 

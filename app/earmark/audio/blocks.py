@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats
+from earmark.arrays import Floats
 
 STRETCH_SAMPLES = 1 << 15  # the downmix chooses once per stretch
 

@@ -6,21 +6,22 @@ from datetime import datetime
 from itertools import islice
 from typing import BinaryIO, Self
 
-from app.arrays import Floats
-from app.audio import clock, layout
-from app.audio.blocks import Block
-from app.audio.container import Container
-from app.audio.damage import Damage
-from app.audio.downmix import downmix
-from app.audio.excerpt import Excerpt
-from app.audio.flac import IntactFlac
-from app.audio.info import AudioInfo
-from app.audio.levels import Levels
-from app.audio.limits import AudioLimits
-from app.audio.refusals import unreadable
-from app.audio.track import Track
-from app.audio.wav import Wav, read_header
-from app.errors import InvalidAudio
+from earmark.arrays import Floats
+from earmark.audio import clock
+from earmark.audio.blocks import Block
+from earmark.audio.damage import Damage
+from earmark.audio.downmix import downmix
+from earmark.audio.excerpt import Excerpt
+from earmark.audio.info import AudioInfo
+from earmark.audio.levels import Levels
+from earmark.audio.limits import AudioLimits
+from earmark.audio.readers import layout
+from earmark.audio.readers.container import Container
+from earmark.audio.readers.flac import IntactFlac
+from earmark.audio.readers.track import Track
+from earmark.audio.readers.wav import Wav, read_header
+from earmark.audio.refusals import unreadable
+from earmark.errors import InvalidAudio
 
 
 class Recording:

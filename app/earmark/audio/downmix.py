@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.arrays import Floats
-from app.audio.blocks import STRETCH_SAMPLES
+from earmark.arrays import Floats
+from earmark.audio.blocks import STRETCH_SAMPLES
 
 FAR_QUIETER = 0.1  # as a share of power: 10 dB
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats, Indices
+from earmark.arrays import Floats, Indices
 
 GLANCES = 64  # samples of a frame to look at before reading all of it for a sound
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from app.arrays import Floats
-from app.audio.blocks import Block
-from app.audio.damage import Damage
-from app.errors import InvalidAudio
+from earmark.arrays import Floats
+from earmark.audio.blocks import Block
+from earmark.audio.damage import Damage
+from earmark.errors import InvalidAudio
 
 HEADROOM = 256.0  # float recorders do go past full scale, but not by 48 dB
 INTEGER_SCALES = (2.0**15, 2.0**23, 2.0**31)

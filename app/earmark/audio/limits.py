@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from app.errors import LimitExceeded
+from earmark.errors import LimitExceeded
 
 
 @dataclass(frozen=True)

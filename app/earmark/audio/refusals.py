@@ -2,9 +2,9 @@
 
 import re
 
-from app.audio.excerpt import Excerpt
-from app.audio.layout import mp4_boxes
-from app.errors import InvalidAudio
+from earmark.audio.excerpt import Excerpt
+from earmark.audio.readers.layout import mp4_boxes
+from earmark.errors import InvalidAudio
 
 SEND_AUDIO = "Send audio such as WAV, FLAC, mp3, Ogg, m4a or WebM."
 SEND_AGAIN = "Copy or export it again."

@@ -3,7 +3,7 @@
 import numpy as np
 import soxr
 
-from app.arrays import Floats
+from earmark.arrays import Floats
 
 NOTHING = np.empty(0, np.float32)
 

@@ -1,1 +1,1 @@
-"""What `earmark classify` does with its files: find, spread out, keep and print."""
+"""Work on many files: on this machine, on a server or on Ray."""

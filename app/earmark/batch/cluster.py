@@ -8,11 +8,11 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from app.cli.batch.local import Model, Threads, one_core
-from app.cli.batch.sources import Source
-from app.cli.batch.work import Engine, Task, Warnings, pieces
-from app.errors import EarmarkError, InvalidInput, Unavailable
-from app.inference.spools import CHUNK_BYTES
+from earmark.batch.local import Model, Threads, one_core
+from earmark.batch.sources import Source
+from earmark.batch.work import Engine, Task, Warnings, pieces
+from earmark.errors import EarmarkError, InvalidInput, Unavailable
+from earmark.formats.spools import CHUNK_BYTES
 
 try:
     import ray

@@ -13,18 +13,18 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from app.audio.limits import AudioLimits
-from app.bundle import Bundle
-from app.cli.batch.sources import Source
-from app.cli.batch.work import Engine, Groups, StreamingEngine, Task, Warnings
-from app.errors import EarmarkError
-from app.inference.classify import classify
-from app.inference.documents import Describer
-from app.inference.results import ModelId
-from app.inference.runners import load_runner
-from app.inference.scoring import Scorer
-from app.serving.batcher import Batcher
-from app.serving.model import LoadedModel
+from earmark.audio.limits import AudioLimits
+from earmark.batch.sources import Source
+from earmark.batch.work import Engine, Groups, StreamingEngine, Task, Warnings
+from earmark.errors import EarmarkError
+from earmark.formats.documents import Describer
+from earmark.inference.classify import classify
+from earmark.inference.results import ModelId
+from earmark.model.bundle import Bundle
+from earmark.runtime.runners import load_runner
+from earmark.runtime.scoring import Scorer
+from earmark.serving.batcher import Batcher
+from earmark.serving.model import LoadedModel
 
 # Decoders hold the GIL between packets, so processes scale further than threads. Each can take a
 # few tenths of a second to start, which about this much audio repays.

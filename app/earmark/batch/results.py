@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import orjson
 
-from app.cli.batch.sources import STDIN, Source, absolute, display
-from app.cli.batch.work import Warnings
-from app.errors import Conflict, InvalidInput
-from app.inference.exports import Format
+from earmark.batch.sources import STDIN, Source, absolute, display
+from earmark.batch.work import Warnings
+from earmark.errors import Conflict, InvalidInput
+from earmark.formats.exports import Format
 
 SUFFIXES: dict[Format, str] = {
     "json": ".json",

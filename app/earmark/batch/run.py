@@ -6,11 +6,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from queue import SimpleQueue
 
-from app.cli.batch.printing import Printer, Screen
-from app.cli.batch.results import Results
-from app.cli.batch.sources import Failure, Source
-from app.cli.batch.work import Engine, Warnings
-from app.errors import Conflict, Unavailable
+from earmark.batch.results import Results
+from earmark.batch.sources import Failure, Source
+from earmark.batch.work import Engine, Warnings
+from earmark.cli.classify.printing import Printer, Screen
+from earmark.errors import Conflict, Unavailable
 
 FATAL_CODES = {"unauthorized", "forbidden", "model_not_found", "unknown_label"}
 

@@ -5,13 +5,13 @@ from contextlib import closing, contextmanager
 
 import httpx
 
-from app.cli.admin import RemoteAdmin
-from app.cli.batch.sources import Source
-from app.cli.batch.work import Groups, StreamingEngine, Task, read_ndjson
-from app.cli.remote import Busy, connect
-from app.errors import EarmarkError, Unavailable
-from app.inference.exports import MEDIA_TYPES
-from app.registry.records import Version
+from earmark.batch.sources import Source
+from earmark.batch.work import Groups, StreamingEngine, Task, read_ndjson
+from earmark.cli.admin import RemoteAdmin
+from earmark.client import Busy, connect
+from earmark.errors import EarmarkError, Unavailable
+from earmark.formats.exports import MEDIA_TYPES
+from earmark.registry.records import Version
 
 JOBS = 4
 ATTEMPTS = 8

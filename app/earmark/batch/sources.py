@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from app.audio.folders import TABLES, stamp, walk
+from earmark.audio.folders import TABLES, stamp, walk
 
 STDIN = Path("-")
 

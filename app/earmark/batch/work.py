@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import orjson
 
-from app.cli.batch.sources import Source, display
-from app.inference.documents import Group
-from app.inference.exports import EXPORTS, Export, Format
-from app.inference.options import Options
+from earmark.batch.sources import Source, display
+from earmark.formats.documents import Group
+from earmark.formats.exports import EXPORTS, Export, Format
+from earmark.inference.options import Options
 
 Groups = Generator[Group, None, None]
 Warnings = list[str]

@@ -5,19 +5,19 @@ from urllib.parse import quote
 
 from pydantic import TypeAdapter, ValidationError
 
-from app.bundle import Bundle
-from app.errors import InvalidBundle, Unavailable
-from app.manifest import Manifest
-from app.registry import archive
-from app.registry.names import Reference, check_name
-from app.registry.records import Change, Key, Model, NewKey, Record, Version
-from app.registry.snapshot import Snapshot
-from app.registry.storage import digest_of
+from earmark.errors import InvalidBundle, Unavailable
+from earmark.model import archive
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import Manifest
+from earmark.registry.names import Reference, check_name
+from earmark.registry.records import Change, Key, Model, NewKey, Record, Version
+from earmark.registry.snapshot import Snapshot
+from earmark.registry.storage import digest_of
 
 if TYPE_CHECKING:
     import httpx
 
-    from app.registry.registry import Registry
+    from earmark.registry.registry import Registry
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ class LocalAdmin:
         self._registry.delete(name, version, actor=self._actor)
 
     def _check(self, bundle: Bundle) -> None:
-        from app.inference.runners import load_runner, resolve_device
+        from earmark.runtime.runners import load_runner, resolve_device
 
         load_runner(bundle, resolve_device(self._device))
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from app.cli.output import Json, note, print_json, print_table, report, say, when
-from app.cli.target import ApiKey, Url, administer
-from app.registry.secret import id_of, is_secret
+from earmark.cli.output import Json, note, print_json, print_table, report, say, when
+from earmark.cli.target import ApiKey, Url, administer
+from earmark.registry.secret import id_of, is_secret
 
 commands = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 

@@ -5,12 +5,30 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from app.cli import classify, keys, models, serve
-from app.cli.output import note
-from app.errors import EarmarkError
+from earmark.cli import keys, models, serve
+from earmark.cli.classify.command import classify
+from earmark.cli.output import note
+from earmark.errors import EarmarkError
 
 
 class Commands(TyperGroup):
+    """The app's own commands, and the trainer's, which it finds through an entry point."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        self._add_installed()
+        return super().list_commands(ctx)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in self.commands:
+            self._add_installed()
+        return super().get_command(ctx, cmd_name)
+
+    def _add_installed(self) -> None:
+        from importlib.metadata import distribution
+
+        for entry in distribution("earmark").entry_points.select(group="earmark.commands"):
+            self.commands.update(typer.main.get_group(entry.load()).commands)
+
     def invoke(self, ctx: Any) -> Any:
         """What a user can mend ends in one line on stderr and status 1, not in a traceback."""
         try:
@@ -19,6 +37,13 @@ class Commands(TyperGroup):
             raise
         except EarmarkError as error:
             note(f"Error: {error}")
+        except ModuleNotFoundError as error:
+            if error.name not in ("torch", "torchaudio", "sklearn"):
+                raise
+            note(
+                "Error: This needs PyTorch, torchaudio and scikit-learn, and one of them is not"
+                " installed. The slim image only serves: use the cpu or the cuda image for this."
+            )
         except OSError as error:
             note(
                 f"Error: {error.filename}: {error.strerror}."
@@ -65,17 +90,15 @@ def earmark(
     """Classify environmental sound, and train and manage the models that do it."""
 
 
-cli.command()(classify.classify)
-
-
+cli.command()(classify)
 cli.command()(serve.serve)
 
 
 @cli.command()
 def migrate() -> None:
     """Create or upgrade the registry. Every command that opens it does this too."""
-    from app.registry.registry import Registry
-    from app.settings import Settings
+    from earmark.registry.registry import Registry
+    from earmark.settings import Settings
 
     Registry.open(Settings()).close()
     note("The registry is up to date.")

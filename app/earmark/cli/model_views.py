@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from app.cli.output import print_table, when
+from earmark.cli.output import print_table, when
 
 if TYPE_CHECKING:
-    from app.manifest import Manifest
-    from app.registry.records import Change, Model, Version
+    from earmark.model.manifest import Manifest
+    from earmark.registry.records import Change, Model, Version
 
 
 def print_models(models: Sequence["Model"]) -> None:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli import model_views
-from app.cli.output import Json, print_json, report
-from app.cli.target import ApiKey, Url, administer
-from app.errors import Conflict, InvalidInput
-from app.registry.names import PRODUCTION, Reference, check_name, check_share
+from earmark.cli import model_views
+from earmark.cli.output import Json, print_json, report
+from earmark.cli.target import ApiKey, Url, administer
+from earmark.errors import Conflict, InvalidInput
+from earmark.registry.names import PRODUCTION, Reference, check_name, check_share
 
 if TYPE_CHECKING:
-    from app.bundle import Bundle
+    from earmark.model.bundle import Bundle
 
 commands = typer.Typer(help="List, promote, roll back, export and import.", no_args_is_help=True)
 
@@ -118,7 +118,7 @@ def export(
     key: ApiKey = None,
 ) -> None:
     """Write a version's bundle to one zip."""
-    from app.registry.storage import write_whole
+    from earmark.registry.storage import write_whole
 
     if not file.parent.is_dir():
         raise InvalidInput(f"There is no folder {file.parent}. Make it first.")
@@ -193,8 +193,8 @@ def _aliased(reference: str) -> tuple[str, str]:
 
 
 def _read(source: str) -> "Bundle":
-    from app.inference.yamnet import import_yamnet, is_yamnet
-    from app.registry import archive
+    from earmark.importers.yamnet import import_yamnet, is_yamnet
+    from earmark.model import archive
 
     if is_yamnet(source):
         return import_yamnet(source)

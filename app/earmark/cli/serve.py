@@ -15,7 +15,7 @@ def serve(
     ] = 1,
 ) -> None:
     """Serve the API and the console."""
-    from app.api.server import serve
-    from app.settings import Settings
+    from earmark.api.server import serve
+    from earmark.settings import Settings
 
     serve(Settings(), host, port, workers)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from app.cli.admin import LocalAdmin, RemoteAdmin
+    from earmark.cli.admin import LocalAdmin, RemoteAdmin
 
 Url = Annotated[
     str | None,
@@ -37,17 +37,17 @@ def local_actor() -> str:
 
 @contextmanager
 def administer(url: str | None, key: str | None) -> Iterator["LocalAdmin | RemoteAdmin"]:
-    from app.cli.admin import LocalAdmin, RemoteAdmin
+    from earmark.cli.admin import LocalAdmin, RemoteAdmin
 
     if url is None:
-        from app.registry.registry import Registry
-        from app.settings import Settings
+        from earmark.registry.registry import Registry
+        from earmark.settings import Settings
 
         settings = Settings()
         with Registry.open(settings) as registry:
             yield LocalAdmin(registry, local_actor(), settings.device)
     else:
-        from app.cli.remote import connect
+        from earmark.client import connect
 
         with connect(url, key) as client:
             yield RemoteAdmin(client)

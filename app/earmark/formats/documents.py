@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from app.inference.options import Options
-from app.inference.results import Event, Frames, Summary, Update, Waveform
-from app.manifest import Manifest
+from earmark.inference.options import Options
+from earmark.inference.results import Event, Frames, Summary, Update, Waveform
+from earmark.model.manifest import Manifest
 
 Kind = Literal["waveform", "frame", "event", "summary"]
 Document = dict[str, Any]

@@ -8,11 +8,11 @@ from typing import Literal, Self
 
 import orjson
 
-from app.inference.documents import Describer, Document, Kind
-from app.inference.options import Options
-from app.inference.results import Summary, Update
-from app.inference.spools import CHUNK_BYTES, ByteSpool, EventSpool
-from app.manifest import Manifest
+from earmark.formats.documents import Describer, Document, Kind
+from earmark.formats.spools import CHUNK_BYTES, ByteSpool, EventSpool
+from earmark.inference.options import Options
+from earmark.inference.results import Summary, Update
+from earmark.model.manifest import Manifest
 
 Format = Literal["json", "ndjson", "csv", "raven", "audacity"]
 

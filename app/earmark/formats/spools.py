@@ -8,7 +8,7 @@ from typing import IO
 
 import orjson
 
-from app.inference.documents import Document
+from earmark.formats.documents import Document
 
 CHUNK_BYTES = 1 << 20
 CHUNK_EVENTS = 4096

@@ -8,11 +8,11 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from app.arrays import Floats, Tensors
-from app.bundle import Bundle
-from app.errors import InvalidBundle, Unavailable
-from app.manifest import Manifest
-from app.networks.yamnet import HOP_SAMPLES, NETWORK
+from earmark.arrays import Floats, Tensors
+from earmark.errors import InvalidBundle, Unavailable
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import Manifest
+from earmark.networks.yamnet import HOP_SAMPLES, NETWORK
 
 URL = (
     "https://raw.githubusercontent.com/tensorflow/tflite-support/"
@@ -32,7 +32,7 @@ def is_yamnet(source: str) -> bool:
 
 
 def import_yamnet(source: str) -> Bundle:
-    from app.inference.reference import seal
+    from earmark.runtime.torch.reference import seal
 
     if Path(source).is_file():
         with Path(source).open("rb") as file:

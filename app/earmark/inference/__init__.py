@@ -1,1 +1,1 @@
-"""From samples to frames, events and a summary, on the CPU or a GPU."""
+"""The pipeline, from samples to frames, events and a summary."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.arrays import Floats, Indices
-from app.manifest import Aggregate, Manifest
+from earmark.arrays import Floats, Indices
+from earmark.model.manifest import Aggregate, Manifest
 
 
 def probabilities(logits: Floats, manifest: Manifest) -> Floats:

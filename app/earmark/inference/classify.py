@@ -3,13 +3,13 @@
 from collections.abc import Generator
 from typing import BinaryIO
 
-from app.audio.decode import Recording
-from app.audio.limits import AudioLimits
-from app.bundle import Bundle
-from app.inference.options import Options
-from app.inference.pipeline import Pipeline
-from app.inference.results import ModelId, Summary, Update
-from app.inference.scoring import Scorer
+from earmark.audio.decode import Recording
+from earmark.audio.limits import AudioLimits
+from earmark.inference.options import Options
+from earmark.inference.pipeline import Pipeline
+from earmark.inference.results import ModelId, Summary, Update
+from earmark.model.bundle import Bundle
+from earmark.runtime.scoring import Scorer
 
 
 def classify(

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.errors import InvalidInput
-from app.inference.options import Options, split_threshold
-from app.inference.results import Event, Frames
-from app.manifest import Manifest
+from earmark.errors import InvalidInput
+from earmark.inference.options import Options, split_threshold
+from earmark.inference.results import Event, Frames
+from earmark.model.manifest import Manifest
 
 TOLERANCE_SECONDS = 1e-7  # above the rounding of a difference of times, and below any one sample
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field, field_validator
 
-from app.manifest import MAX_OVERLAP, Aggregate
-from app.networks.layers import Frozen
+from earmark.model.layers import Frozen
+from earmark.model.manifest import MAX_OVERLAP, Aggregate
 
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats, Indices
-from app.audio.framing import Framer, Stretch, audible
-from app.audio.info import AudioInfo
-from app.audio.resample import Resampler
-from app.bundle import Bundle
-from app.inference.aggregation import Aggregator, probabilities
-from app.inference.events import EventFinder, event_thresholds
-from app.inference.options import Options
-from app.inference.results import Event, Frames, ModelId, Summary, Update
-from app.inference.scoring import Pending, Scorer, Span
-from app.inference.unknown import Judge
-from app.inference.waveform import Outline
+from earmark.arrays import Floats, Indices
+from earmark.audio.framing import Framer, Stretch, audible
+from earmark.audio.info import AudioInfo
+from earmark.audio.resample import Resampler
+from earmark.inference.aggregation import Aggregator, probabilities
+from earmark.inference.events import EventFinder, event_thresholds
+from earmark.inference.options import Options
+from earmark.inference.results import Event, Frames, ModelId, Summary, Update
+from earmark.inference.unknown import Judge
+from earmark.inference.waveform import Outline
+from earmark.model.bundle import Bundle
+from earmark.runtime.scoring import Pending, Scorer, Span
 
 # Long enough for frames to share their work, and short enough for requests to take turns.
 SPAN_SECONDS = 16

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats
-from app.audio.info import AudioInfo
+from earmark.arrays import Floats
+from earmark.audio.info import AudioInfo
 
 
 class ModelId(NamedTuple):

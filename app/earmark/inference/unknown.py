@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats, Indices, Tensors
-from app.bundle import Bundle
-from app.inference.scoring import Scores
-from app.manifest import Unknown
+from earmark.arrays import Floats, Indices, Tensors
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import Unknown
+from earmark.runtime.scoring import Scores
 
 # Refused audio counts as one new chance of a false alarm in this time.
 CHANCE_SECONDS = 10

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.arrays import Floats
-from app.inference.results import Waveform
+from earmark.arrays import Floats
+from earmark.inference.results import Waveform
 
 STEPS_PER_SECOND = 100
 

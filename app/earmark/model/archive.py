@@ -10,10 +10,10 @@ from typing import IO
 
 from pydantic import ValidationError
 
-from app.bundle import Bundle
-from app.errors import InvalidBundle, LimitExceeded
-from app.manifest import Manifest
-from app.registry.weights import dump_weights, load_weights
+from earmark.errors import InvalidBundle, LimitExceeded
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import Manifest
+from earmark.model.weights import dump_weights, load_weights
 
 MANIFEST, WEIGHTS, REPORT = "manifest.json", "weights.safetensors", "report.html"
 MAX_BUNDLE_BYTES = 512 << 20

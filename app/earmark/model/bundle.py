@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from app.arrays import Tensors
-from app.manifest import Manifest
+from earmark.arrays import Tensors
+from earmark.model.manifest import Manifest
 
 PROBE_LOGITS = "probe.logits"
 PROBE_FRAMES = 4

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from app.networks.layers import Frozen, TensorShapes
-from app.networks.network import Network
+from earmark.model.layers import Frozen, TensorShapes
+from earmark.model.network import Network
 
 Aggregate = Literal["mean", "vote", "max"]
 Label = Annotated[str, Field(min_length=1, max_length=200)]
@@ -19,7 +19,7 @@ Familiarity = Annotated[float, Field(ge=-1e6, le=1e6)]
 
 
 class Unknown(Frozen):
-    """The calibrated rule for "none of these", in the units of `app.inference.unknown`."""
+    """The calibrated rule for "none of these", in the units of `earmark.inference.unknown`."""
 
     logit_weight: float = Field(ge=0, le=1e3)
     threshold: Familiarity  # a frame this familiar is known

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from app.networks.layers import (
+from earmark.model.layers import (
     Conv,
     Dense,
     Frozen,

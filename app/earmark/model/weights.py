@@ -7,10 +7,10 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
-from app.arrays import Tensors
-from app.bundle import PROBE_FRAMES, PROBE_LOGITS
-from app.errors import InvalidBundle
-from app.manifest import Manifest
+from earmark.arrays import Tensors
+from earmark.errors import InvalidBundle
+from earmark.model.bundle import PROBE_FRAMES, PROBE_LOGITS
+from earmark.model.manifest import Manifest
 
 MAX_HEADER_BYTES = 4 << 20
 

@@ -1,1 +1,1 @@
-"""Networks as tables of layers. Only `modules` imports PyTorch."""
+"""Each family of networks as tables of layers, and one table of their names."""

@@ -1,7 +1,7 @@
 """The 1-D networks of Abdoli, Cardinal and Koerich (2019), "End-to-end environmental sound
 classification using a 1D convolutional neural network"."""
 
-from app.networks.layers import BatchNorm, Conv, Dense, Dropout, Flatten, Layer, MaxPool, ReLU
+from earmark.model.layers import BatchNorm, Conv, Dense, Dropout, Flatten, Layer, MaxPool, ReLU
 
 SAMPLE_RATE = 16_000
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from app.errors import InvalidInput
-from app.networks import abdoli, compact, purohit
-from app.networks.layers import Dense, Hamming, Layer
-from app.networks.network import Network
+from earmark.errors import InvalidInput
+from earmark.model.layers import Dense, Hamming, Layer
+from earmark.model.network import Network
+from earmark.networks import abdoli, compact, purohit
 
 Window = Literal["rectangular", "hamming"]
 

@@ -5,7 +5,7 @@ every convolution. The first does not pad in frequency either: training keeps it
 zero, and so nothing after it hears how loud the recording is.
 """
 
-from app.networks.layers import (
+from earmark.model.layers import (
     BatchNorm,
     Conv,
     Dropout,

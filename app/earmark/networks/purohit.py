@@ -1,7 +1,7 @@
 """The deep waveform networks of Purohit, Agrawal and Ramasubramanian (DCASE 2018), "Acoustic
 scene classification using deep CNN on raw-waveform", and their MFCC counterparts."""
 
-from app.networks.layers import BatchNorm, Conv, GlobalPool, Layer, LogMel, MaxPool, ReLU, Residual
+from earmark.model.layers import BatchNorm, Conv, GlobalPool, Layer, LogMel, MaxPool, ReLU, Residual
 
 SAMPLE_RATE = 8_000
 FRAME_SAMPLES = 80_000

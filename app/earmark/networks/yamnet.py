@@ -3,8 +3,8 @@
 The published file has its batch norms folded into the convolutions.
 """
 
-from app.networks.layers import Conv, Dense, GlobalPool, Layer, LogMel, ReLU, Sqrt
-from app.networks.network import Network
+from earmark.model.layers import Conv, Dense, GlobalPool, Layer, LogMel, ReLU, Sqrt
+from earmark.model.network import Network
 
 HOP_SAMPLES = 7_680
 

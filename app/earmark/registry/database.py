@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from app.errors import InvalidInput, Unavailable
-from app.registry import tables
+from earmark.errors import InvalidInput, Unavailable
+from earmark.registry import tables
 
 MIGRATION_LOCK = int.from_bytes(b"earmark")
 # A URL that was copied from another service may name that one's driver, such as asyncpg.
@@ -82,7 +82,7 @@ def _upgrade(connection: sa.Connection) -> None:
     from alembic import command, config, util  # slow to import, and seldom needed
 
     alembic = config.Config(attributes={"connection": connection})
-    alembic.set_main_option("script_location", "app.migrations:.")
+    alembic.set_main_option("script_location", "earmark.migrations:.")
     try:
         command.upgrade(alembic, "head")
     except util.CommandError as error:

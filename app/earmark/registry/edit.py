@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from app.errors import Conflict, PromotionRefused
-from app.registry import queries
-from app.registry.promotion import objections, version_before
-from app.registry.records import Action, Change, Version
+from earmark.errors import Conflict, PromotionRefused
+from earmark.registry import queries
+from earmark.registry.promotion import objections, version_before
+from earmark.registry.records import Action, Change, Version
 
 
 class StepBack(NamedTuple):

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from app.errors import Conflict, NotFound
-from app.registry.database import Database
-from app.registry.names import check_name
-from app.registry.records import Key, NewKey
-from app.registry.secret import hash_secret, id_of, new_secret
-from app.registry.tables import api_keys
+from earmark.errors import Conflict, NotFound
+from earmark.registry.database import Database
+from earmark.registry.names import check_name
+from earmark.registry.records import Key, NewKey
+from earmark.registry.secret import hash_secret, id_of, new_secret
+from earmark.registry.tables import api_keys
 
 
 class Keys:

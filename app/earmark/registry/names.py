@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple, Self
 
-from app.errors import InvalidInput
+from earmark.errors import InvalidInput
 
 PRODUCTION = "production"
 NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"

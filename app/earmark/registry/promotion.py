@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 
-from app.registry.records import Change, Version
+from earmark.registry.records import Change, Version
 
 LABELS_NAMED = 10
 

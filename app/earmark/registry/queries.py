@@ -5,10 +5,10 @@ from itertools import groupby
 
 import sqlalchemy as sa
 
-from app.registry.keys import keys_in_force
-from app.registry.records import Canary, Change, Model, Version
-from app.registry.snapshot import Snapshot
-from app.registry.tables import aliases, history, state, versions
+from earmark.registry.keys import keys_in_force
+from earmark.registry.records import Canary, Change, Model, Version
+from earmark.registry.snapshot import Snapshot
+from earmark.registry.tables import aliases, history, state, versions
 
 
 def token(connection: sa.Connection) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-from app.bundle import Bundle
+from earmark.model.bundle import Bundle
 
 Action = Literal["publish", "promote", "rollback", "canary", "end_canary", "unalias", "delete"]
 

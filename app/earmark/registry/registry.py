@@ -8,17 +8,18 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from app.bundle import Bundle
-from app.errors import InvalidBundle, PromotionRefused, Unavailable
-from app.registry import archive, queries
-from app.registry.database import Database
-from app.registry.edit import Edit
-from app.registry.keys import Keys
-from app.registry.names import PRODUCTION, check_name, check_reason, check_share
-from app.registry.records import Change, Model, Version, summarize
-from app.registry.snapshot import Snapshot
-from app.registry.storage import Storage, digest_of, open_storage
-from app.settings import Settings
+from earmark.errors import InvalidBundle, PromotionRefused, Unavailable
+from earmark.model import archive
+from earmark.model.bundle import Bundle
+from earmark.registry import queries
+from earmark.registry.database import Database
+from earmark.registry.edit import Edit
+from earmark.registry.keys import Keys
+from earmark.registry.names import PRODUCTION, check_name, check_reason, check_share
+from earmark.registry.records import Change, Model, Version, summarize
+from earmark.registry.snapshot import Snapshot
+from earmark.registry.storage import Storage, digest_of, open_storage
+from earmark.settings import Settings
 
 STARTER = Path(__file__).parents[1] / "starter"
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from app.errors import NotFound
-from app.registry.names import PRODUCTION, Reference
-from app.registry.records import Key, Model, Version
-from app.registry.secret import hash_secret
+from earmark.errors import NotFound
+from earmark.registry.names import PRODUCTION, Reference
+from earmark.registry.records import Key, Model, Version
+from earmark.registry.secret import hash_secret
 
 
 class Snapshot:

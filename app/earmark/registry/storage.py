@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
-from app.errors import InvalidBundle, InvalidInput, Unavailable
+from earmark.errors import InvalidBundle, InvalidInput, Unavailable
 
 ABANDONED_AFTER_SECONDS = 3600
 

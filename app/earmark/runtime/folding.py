@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Floats, Tensors
-from app.networks.layers import BatchNorm, Conv, Dropout, Layer, MaxPool, ReLU, Residual
+from earmark.arrays import Floats, Tensors
+from earmark.model.layers import BatchNorm, Conv, Dropout, Layer, MaxPool, ReLU, Residual
 
 
 class Step(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from app.bundle import PROBE_LOGITS, Bundle
-from app.errors import InvalidBundle
-from app.inference.probe import probe
-from app.inference.scoring import Runner
+from earmark.errors import InvalidBundle
+from earmark.model.bundle import PROBE_LOGITS, Bundle
+from earmark.model.probe import probe
+from earmark.runtime.scoring import Runner, Span
 
 # A probability moves by at most half of the largest error in its logits.
 CPU_TOLERANCE = 2e-4
@@ -15,7 +15,7 @@ _ROUNDING = 1e-4  # float32's own share of a large logit
 
 def check_parity(runner: Runner, bundle: Bundle, tolerance: float) -> None:
     expected = bundle.tensors.get(PROBE_LOGITS)
-    logits = runner.score([probe(bundle.manifest)]).logits
+    logits = runner.score([Span(*probe(bundle.manifest))]).logits
     if not np.isfinite(logits).all():
         raise InvalidBundle("The network's output is not finite. Its training may have diverged.")
     if expected is None or expected.shape != logits.shape:

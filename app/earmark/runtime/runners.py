@@ -2,11 +2,11 @@
 
 from ctypes import CDLL
 
-from app.bundle import Bundle
-from app.errors import Unavailable
-from app.inference.cpu import CpuRunner
-from app.inference.parity import CPU_TOLERANCE, check_parity
-from app.inference.scoring import Runner
+from earmark.errors import Unavailable
+from earmark.model.bundle import Bundle
+from earmark.runtime.onnx.runner import CpuRunner
+from earmark.runtime.parity import CPU_TOLERANCE, check_parity
+from earmark.runtime.scoring import Runner
 
 
 def resolve_device(setting: str) -> str:
@@ -42,7 +42,7 @@ def _count_gpus() -> int:
 def load_runner(bundle: Bundle, device: str) -> Runner:
     """A warm runner that agrees with the plain network. Raises `InvalidBundle` otherwise."""
     if device != "cpu":
-        from app.inference.cuda import load_cuda_runner
+        from earmark.runtime.torch.cuda import load_cuda_runner
 
         return load_cuda_runner(bundle, device)
     runner = CpuRunner(bundle)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from app.arrays import Floats, Indices
+from earmark.arrays import Floats, Indices
 
 
 class Span(NamedTuple):

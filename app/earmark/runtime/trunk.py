@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Floats, Indices
-from app.inference.scoring import Span
-from app.networks.layers import Layer, Shape
+from earmark.arrays import Floats, Indices
+from earmark.model.layers import Layer, Shape
+from earmark.runtime.scoring import Span
 
 
 class Trunk(NamedTuple):

@@ -3,8 +3,8 @@
 import shutil
 import tempfile
 
-from app.errors import Overloaded, Unavailable
-from app.serving import metrics
+from earmark.errors import Overloaded, Unavailable
+from earmark.serving import metrics
 
 
 class Slots:

@@ -15,11 +15,11 @@ from contextlib import suppress
 from itertools import chain
 from typing import Self
 
-from app.errors import Unavailable
-from app.inference.scoring import Pending, Scores, Span
-from app.serving import metrics
-from app.serving.model import LoadedModel
-from app.serving.threads import Threads
+from earmark.errors import Unavailable
+from earmark.runtime.scoring import Pending, Scores, Span
+from earmark.serving import metrics
+from earmark.serving.model import LoadedModel
+from earmark.serving.threads import Threads
 
 logger = logging.getLogger(__name__)
 

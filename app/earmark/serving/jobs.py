@@ -5,13 +5,13 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import BinaryIO
 
-from app.inference.classify import classify
-from app.inference.exports import Format, Writer
-from app.inference.options import Options
-from app.inference.results import Summary
-from app.serving.admission import check_disk
-from app.serving.model import LoadedModel
-from app.serving.service import Service
+from earmark.formats.exports import Format, Writer
+from earmark.inference.classify import classify
+from earmark.inference.options import Options
+from earmark.inference.results import Summary
+from earmark.serving.admission import check_disk
+from earmark.serving.model import LoadedModel
+from earmark.serving.service import Service
 
 Chunks = Generator[bytes, None, None]
 

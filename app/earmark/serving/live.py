@@ -4,15 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from app.arrays import Floats
-from app.audio.info import AudioInfo
-from app.errors import InvalidAudio
-from app.inference.exports import Writer
-from app.inference.options import Options
-from app.inference.pipeline import Pipeline
-from app.serving.jobs import Chunks
-from app.serving.model import LoadedModel
-from app.serving.service import Service
+from earmark.arrays import Floats
+from earmark.audio.info import AudioInfo
+from earmark.errors import InvalidAudio
+from earmark.formats.exports import Writer
+from earmark.inference.options import Options
+from earmark.inference.pipeline import Pipeline
+from earmark.serving.jobs import Chunks
+from earmark.serving.model import LoadedModel
+from earmark.serving.service import Service
 
 Encoding = Literal["s16le", "f32le"]
 

@@ -1,9 +1,9 @@
 """A version that is ready to answer."""
 
-from app.bundle import Bundle
-from app.inference.results import ModelId, Summary
-from app.inference.scoring import Runner
-from app.serving import metrics
+from earmark.inference.results import ModelId, Summary
+from earmark.model.bundle import Bundle
+from earmark.runtime.scoring import Runner
+from earmark.serving import metrics
 
 
 class LoadedModel:

@@ -11,16 +11,16 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from app.bundle import Bundle
-from app.errors import EarmarkError, NotFound, Unavailable
-from app.inference.results import ModelId
-from app.inference.scoring import Runner
-from app.registry.names import Reference
-from app.registry.records import Version
-from app.registry.registry import Registry
-from app.serving import metrics
-from app.serving.model import LoadedModel
-from app.serving.threads import Threads
+from earmark.errors import EarmarkError, NotFound, Unavailable
+from earmark.inference.results import ModelId
+from earmark.model.bundle import Bundle
+from earmark.registry.names import Reference
+from earmark.registry.records import Version
+from earmark.registry.registry import Registry
+from earmark.runtime.scoring import Runner
+from earmark.serving import metrics
+from earmark.serving.model import LoadedModel
+from earmark.serving.threads import Threads
 
 logger = logging.getLogger(__name__)
 

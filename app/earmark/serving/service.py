@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from app.cores import usable_cores
-from app.inference.runners import load_runner, resolve_device
-from app.inference.scoring import Span
-from app.registry.registry import Registry
-from app.serving.admission import Slots
-from app.serving.batcher import Batcher
-from app.serving.model import LoadedModel
-from app.serving.pool import Pool
-from app.serving.threads import Threads
-from app.settings import Settings
+from earmark.cores import usable_cores
+from earmark.registry.registry import Registry
+from earmark.runtime.runners import load_runner, resolve_device
+from earmark.runtime.scoring import Span
+from earmark.serving.admission import Slots
+from earmark.serving.batcher import Batcher
+from earmark.serving.model import LoadedModel
+from earmark.serving.pool import Pool
+from earmark.serving.threads import Threads
+from earmark.settings import Settings
 
 DISK_THREADS = 4
 GPU_THREADS = 16  # at least: each waits with one request, so they bound what a batch can join

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from app.arrays import Floats
+from earmark.arrays import Floats
 
 
 def lower_bound(values: Floats, share: float) -> float:

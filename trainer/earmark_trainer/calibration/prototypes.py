@@ -4,15 +4,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from app.arrays import Tensors
-from app.inference.scoring import Runner, Scores, Span
-from app.inference.unknown import directions, unit
-from app.manifest import Manifest
-from trainer.cache import Clips
-from trainer.damping import damping_axes
-from trainer.frames import frame_weights, score_frames
-from trainer.synthetic import nuisances
-from trainer.veto import fit_veto, thinned
+from earmark.arrays import Tensors
+from earmark.inference.unknown import directions, unit
+from earmark.model.manifest import Manifest
+from earmark.runtime.scoring import Runner, Scores, Span
+from earmark_trainer.calibration.veto import fit_veto, thinned
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.fitting.damping import damping_axes
+from earmark_trainer.fitting.frames import frame_weights, score_frames
+from earmark_trainer.fitting.synthetic import nuisances
 
 MAX_VALUES = 40_000_000  # of embeddings held at once
 # From the origin every embedding points much the same way, and from the mean an unfamiliar one

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Floats
-from app.bundle import Bundle
-from app.inference.aggregation import probabilities
-from app.inference.scoring import Pending, Runner, Span
-from app.manifest import Manifest
-from trainer.cache import Clips
-from trainer.evaluate import each_clip, serve
+from earmark.arrays import Floats
+from earmark.inference.aggregation import probabilities
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import Manifest
+from earmark.runtime.scoring import Pending, Runner, Span
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.evaluation.clips import each_clip, serve
 
 TEMPERATURES = [2 ** (step / 8) for step in range(-24, 25)]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.arrays import Floats, Indices
-from app.manifest import DEFAULT_THRESHOLD
+from earmark.arrays import Floats, Indices
+from earmark.model.manifest import DEFAULT_THRESHOLD
 
 CANDIDATES = np.linspace(0.1, 0.9, 17).round(2)
 # A false frame makes a false event, while a missed one is mostly covered by its neighbours. This is

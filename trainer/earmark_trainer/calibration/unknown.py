@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Floats, Indices, Tensors
-from app.bundle import Bundle
-from app.inference.aggregation import probabilities
-from app.inference.scoring import Runner, Scores
-from app.inference.unknown import Likeness, likeness
-from app.manifest import Manifest, Unknown
-from trainer.bounds import lower_bound
-from trainer.cache import Clips
-from trainer.frames import score_frames
-from trainer.prototypes import MAX_VALUES, locate
-from trainer.thresholds import choose_thresholds
+from earmark.arrays import Floats, Indices, Tensors
+from earmark.inference.aggregation import probabilities
+from earmark.inference.unknown import Likeness, likeness
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import Manifest, Unknown
+from earmark.runtime.scoring import Runner, Scores
+from earmark_trainer.calibration.bounds import lower_bound
+from earmark_trainer.calibration.prototypes import MAX_VALUES, locate
+from earmark_trainer.calibration.thresholds import choose_thresholds
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.fitting.frames import score_frames
 
 REFUSED_SHARE = 0.05  # of new clips of the model's own classes
 DOUBTED_SHARE = 0.2  # of them, which a long and varied recording may outweigh

@@ -5,8 +5,8 @@ A network that never heard plain hiss is sure that it is rain, but its embedding
 
 import numpy as np
 
-from app.arrays import Floats, Indices
-from trainer.bounds import lower_bound
+from earmark.arrays import Floats, Indices
+from earmark_trainer.calibration.bounds import lower_bound
 
 MAX_FRAMES = 300  # of a class, and of background
 PENALTY = 2e-3

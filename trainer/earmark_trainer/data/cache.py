@@ -15,11 +15,11 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from app.arrays import Floats
-from app.audio import folders
-from app.cores import usable_cores
-from app.errors import EarmarkError, InvalidAudio
-from trainer.progress import Progress
+from earmark.arrays import Floats
+from earmark.audio import folders
+from earmark.cores import usable_cores
+from earmark.errors import EarmarkError, InvalidAudio
+from earmark_trainer.progress import Progress
 
 FULL_SCALE = 32_768
 SPOOL_BYTES = 16 << 20
@@ -101,9 +101,9 @@ def _stamp(path: Path) -> str:
 
 
 def _decode_file(path: Path, rate: int, output: IO[bytes]) -> Stored:
-    from app.audio.decode import Recording
-    from app.audio.limits import AudioLimits
-    from app.audio.resample import Resampler
+    from earmark.audio.decode import Recording
+    from earmark.audio.limits import AudioLimits
+    from earmark.audio.resample import Resampler
 
     stamp, digest, resampler = _stamp(path), hashlib.sha256(), Resampler(rate)
 

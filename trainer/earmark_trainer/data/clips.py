@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats, Indices
-from app.errors import InvalidDataset
-from trainer.datasets.cut import Cut, cut
-from trainer.datasets.dataset import TIMES_HINT, Dataset, Entry
-from trainer.decoded import FULL_SCALE, Stored, decode
-from trainer.progress import Progress, quiet
+from earmark.arrays import Floats, Indices
+from earmark.errors import InvalidDataset
+from earmark_trainer.data.cache import FULL_SCALE, Stored, decode
+from earmark_trainer.data.layouts.cut import Cut, cut
+from earmark_trainer.data.layouts.dataset import TIMES_HINT, Dataset, Entry
+from earmark_trainer.progress import Progress, quiet
 
 NO_FOLD = -1
 SILENT_PEAK = 3  # in 16-bit steps: under -80 dBFS, which serving calls silence

@@ -5,10 +5,10 @@ from importlib import metadata
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats, Indices
-from app.bundle import Bundle
-from app.manifest import TRAINED_ON
-from trainer.cache import Clips
+from earmark.arrays import Floats, Indices
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import TRAINED_ON
+from earmark_trainer.data.clips import Clips
 
 _HALF = 1 << 24  # tensors are float32, which holds whole numbers up to here
 

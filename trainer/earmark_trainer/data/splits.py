@@ -10,9 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from app.arrays import Indices
-from app.errors import InvalidDataset
-from trainer.cache import NO_FOLD, Clips
+from earmark.arrays import Indices
+from earmark.errors import InvalidDataset
+from earmark_trainer.data.clips import NO_FOLD, Clips
 
 Protocol = Literal["own split", "fold", "held-out sources", "cross-validation"]
 

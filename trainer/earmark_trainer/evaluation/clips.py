@@ -7,19 +7,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from app.arrays import Floats
-from app.audio.info import AudioInfo
-from app.bundle import Bundle
-from app.errors import InvalidDataset
-from app.inference.options import Options
-from app.inference.pipeline import Pipeline
-from app.inference.results import Event, ModelId, Summary
-from app.inference.scoring import Runner, Scorer
-from trainer.cache import Clips
-from trainer.datasets.dataset import label_key
-from trainer.metrics import Answers, Results, measure
-from trainer.progress import Progress, listing, quiet
-from trainer.provenance import trained_on
+from earmark.arrays import Floats
+from earmark.audio.info import AudioInfo
+from earmark.errors import InvalidDataset
+from earmark.inference.options import Options
+from earmark.inference.pipeline import Pipeline
+from earmark.inference.results import Event, ModelId, Summary
+from earmark.model.bundle import Bundle
+from earmark.runtime.scoring import Runner, Scorer
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.data.layouts.dataset import label_key
+from earmark_trainer.data.provenance import trained_on
+from earmark_trainer.evaluation.metrics import Answers, Results, measure
+from earmark_trainer.progress import Progress, listing, quiet
 
 T = TypeVar("T")
 

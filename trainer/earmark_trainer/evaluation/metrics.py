@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from app.arrays import Floats
+from earmark.arrays import Floats
 
 CALIBRATION_BINS = 10
 

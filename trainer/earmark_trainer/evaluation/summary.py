@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.bundle import Bundle
-from trainer.cache import Clips
-from trainer.metrics import Answers, Fold, Metrics, measure
-from trainer.progress import listing
-from trainer.provenance import trained_on
-from trainer.splits import Plan, leaked_sources
+from earmark.model.bundle import Bundle
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.data.provenance import trained_on
+from earmark_trainer.data.splits import Plan, leaked_sources
+from earmark_trainer.evaluation.metrics import Answers, Fold, Metrics, measure
+from earmark_trainer.progress import listing
 
 
 def data_warnings(clips: Clips, plan: Plan, base: Bundle | None) -> list[str]:

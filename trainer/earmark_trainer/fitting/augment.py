@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from app.networks.modules import LogMel
-from app.networks.network import Network
-from trainer.recipe import Augmentation
+from earmark.model.network import Network
+from earmark.runtime.torch.modules import LogMel
+from earmark_trainer.fitting.recipe import Augmentation
 
 EQUALISER_KNOTS = 6
 NARROWEST = 0.68  # share of the mel bands that a telephone keeps of 16 kHz audio

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from trainer import distributed
+from earmark_trainer.fitting import distributed
 
 State = dict[str, Any]
 WORK_PER_SAVE = 20  # very short epochs skip saves, to spend a twentieth of the time on them at most

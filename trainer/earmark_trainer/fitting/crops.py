@@ -8,15 +8,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from app.arrays import Floats, Indices
-from app.audio.framing import pad
-from app.errors import InvalidDataset
-from app.manifest import Manifest
-from app.networks.architectures import ARCHITECTURES
-from app.networks.network import Network
-from trainer.cache import Clips
-from trainer.frames import served_stretches
-from trainer.recipe import Recipe
+from earmark.arrays import Floats, Indices
+from earmark.audio.framing import pad
+from earmark.errors import InvalidDataset
+from earmark.model.manifest import Manifest
+from earmark.model.network import Network
+from earmark.networks.architectures import ARCHITECTURES
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.fitting.frames import served_stretches
+from earmark_trainer.fitting.recipe import Recipe
 
 SILENT_PEAK = 10 ** (Manifest.model_fields["silence_dbfs"].default / 20)
 BLOCKS_PER_FRAME = 8

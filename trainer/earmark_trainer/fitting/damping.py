@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from app.arrays import Floats
+from earmark.arrays import Floats
 
 
 def damping_axes(

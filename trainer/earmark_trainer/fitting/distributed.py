@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
-from app.inference.runners import resolve_device
+from earmark.runtime.runners import resolve_device
 
 T = TypeVar("T")
 

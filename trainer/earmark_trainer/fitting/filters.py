@@ -1,23 +1,32 @@
 """The fixed filters that networks start from. A bundle stores its own copy of each."""
 
 import numpy as np
+from torchaudio.functional import create_dct, melscale_fbanks
 
-from app.arrays import Floats
+from earmark.arrays import Floats
+from earmark.model.layers import Conv, LogMel, walk
+from earmark.model.network import Network
 
-
-def mel_bank(bands: int, fft_samples: int, sample_rate: int) -> Floats:
-    """Triangles evenly spaced on the HTK mel scale from 20 Hz to Nyquist: (bands, bins)."""
-    low, high = np.log1p(np.array([20, sample_rate / 2]) / 700)
-    edges = 700 * np.expm1(np.linspace(low, high, bands + 2))
-    hertz = np.fft.rfftfreq(fft_samples, 1 / sample_rate)
-    triangles = [np.interp(hertz, edges[band : band + 3], [0, 1, 0]) for band in range(bands)]
-    return np.array(triangles, np.float32)
+LOWEST_MEL_HERTZ = 20
 
 
-def dct_bank(coefficients: int, bands: int) -> Floats:
-    """The orthonormal DCT-II that turns log-mel bands into MFCCs: (coefficients, bands)."""
-    bank = np.cos(np.pi / bands * np.outer(np.arange(coefficients), np.arange(bands) + 0.5))
-    return np.asarray(bank / np.linalg.norm(bank, axis=1, keepdims=True), np.float32)
+def fixed_filters(network: Network) -> dict[str, Floats]:
+    """The tensors of a new network that are designed and not learned."""
+    rate, tensors = network.sample_rate, {}
+    for index, (layer, shape) in enumerate(walk(network.layers, network.input)):
+        match layer:
+            case LogMel():
+                bins = layer.fft_samples // 2 + 1
+                name = "mel"
+                bank = melscale_fbanks(bins, LOWEST_MEL_HERTZ, rate / 2, layer.bands, rate).T
+            case Conv(fixed="dct"):
+                name, bank = "weight", create_dct(layer.channels, layer.kernel[0], "ortho").T
+            case Conv(fixed="gammatone"):
+                name, bank = "weight", gammatone_bank(layer.channels, layer.kernel[1], rate)
+            case _:
+                continue
+        tensors[f"layers.{index}.{name}"] = np.asarray(bank).reshape(layer.tensors(shape)[name])
+    return tensors
 
 
 def gammatone_bank(filters: int, taps: int, sample_rate: int) -> Floats:

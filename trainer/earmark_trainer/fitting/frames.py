@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Floats, Indices
-from app.audio.framing import Framer, Stretch, audible
-from app.inference.scoring import Runner, Scores, Span
-from app.manifest import Manifest
-from trainer.cache import Clips
-from trainer.evaluate import each_clip
-from trainer.progress import quiet
+from earmark.arrays import Floats, Indices
+from earmark.audio.framing import Framer, Stretch, audible
+from earmark.model.manifest import Manifest
+from earmark.runtime.scoring import Runner, Scores, Span
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.evaluation.clips import each_clip
+from earmark_trainer.progress import quiet
 
 EXCERPT_FRAMES = 32
 

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from app.networks import layers as table
-from app.networks.modules import Conv, PlainNetwork
+from earmark.model import layers as table
+from earmark.runtime.torch.modules import Conv, PlainNetwork
 
 CPU_CHUNK_FRAMES = 1  # one frame's bands stay in the cache
 

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from app.arrays import Floats, Indices
-from trainer.damping import damping_axes
-from trainer.frames import frame_weights
+from earmark.arrays import Floats, Indices
+from earmark_trainer.fitting.damping import damping_axes
+from earmark_trainer.fitting.frames import frame_weights
 
 PENALTY = 5e-3  # on the squared weights, for each class, with embeddings of unit variance in all
 ITERATIONS = 60

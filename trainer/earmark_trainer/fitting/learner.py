@@ -11,16 +11,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from app.arrays import Tensors
-from app.networks.layers import Conv, LogMel
-from app.networks.modules import PlainNetwork
-from app.networks.network import Network
-from trainer import distributed
-from trainer.augment import Augmenter
-from trainer.crops import Batch
-from trainer.gammatone import with_frozen_bank
-from trainer.optimisers import optimisers
-from trainer.recipe import Recipe
+from earmark.arrays import Tensors
+from earmark.model.layers import Conv, LogMel
+from earmark.model.network import Network
+from earmark.runtime.torch.modules import PlainNetwork
+from earmark_trainer.fitting import distributed
+from earmark_trainer.fitting.augment import Augmenter
+from earmark_trainer.fitting.crops import Batch
+from earmark_trainer.fitting.filters import fixed_filters
+from earmark_trainer.fitting.gammatone import with_frozen_bank
+from earmark_trainer.fitting.optimisers import optimisers
+from earmark_trainer.fitting.recipe import Recipe
 
 EAGER_STEPS = 3  # before a graph is captured: they allocate the optimisers' state and pick kernels
 QUEUED_STEPS = 16  # how far the CPU may run ahead of the GPU, each step holding a pinned batch
@@ -37,7 +38,7 @@ class Learner:
         initial: Tensors | None = None,
     ) -> None:
         self._recipe, self._device, self._multi_label = recipe, device, multi_label
-        self.model = PlainNetwork(network, initial)
+        self.model = PlainNetwork(network, initial or fixed_filters(network))
         if initial is None and recipe.initialisation == "glorot":
             self.model.apply(_glorot)
         self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -12,17 +12,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from app.arrays import Tensors
-from app.errors import InvalidInput
-from app.networks.layers import Frozen
-from app.networks.network import Network
-from trainer import distributed
-from trainer.cache import Clips
-from trainer.checkpoint import Checkpoint
-from trainer.crops import Batch, RandomCrops, ServedCrops, read, served_crops
-from trainer.learner import Learner
-from trainer.optimisers import scheduled_rate
-from trainer.recipe import Recipe
+from earmark.arrays import Tensors
+from earmark.errors import InvalidInput
+from earmark.model.layers import Frozen
+from earmark.model.network import Network
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.fitting import distributed
+from earmark_trainer.fitting.checkpoint import Checkpoint
+from earmark_trainer.fitting.crops import Batch, RandomCrops, ServedCrops, read, served_crops
+from earmark_trainer.fitting.learner import Learner
+from earmark_trainer.fitting.optimisers import scheduled_rate
+from earmark_trainer.fitting.recipe import Recipe
 
 SETTLE_STEPS = 16
 VALIDATION_FRAMES = 4096  # at most

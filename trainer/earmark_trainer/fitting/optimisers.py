@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Adadelta, Adam, AdamW, Optimizer
 
-from trainer.recipe import Recipe
+from earmark_trainer.fitting.recipe import Recipe
 
 WARM_UP = 0.05  # of the run
 MUON_MOMENTUM = 0.9

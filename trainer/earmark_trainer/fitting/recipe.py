@@ -10,13 +10,13 @@ from typing import Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
-from app.errors import InvalidInput
-from app.manifest import MAX_OVERLAP, Aggregate, Manifest
-from app.networks.architectures import Window
-from app.networks.layers import Frozen
-from app.networks.network import Network
+from earmark.errors import InvalidInput
+from earmark.model.layers import Frozen
+from earmark.model.manifest import MAX_OVERLAP, Aggregate, Manifest
+from earmark.model.network import Network
+from earmark.networks.architectures import Window
 
-SHIPPED = resources.files("trainer") / "recipes"
+SHIPPED = resources.files("earmark_trainer.fitting") / "recipes"
 
 
 class Augmentation(Frozen):

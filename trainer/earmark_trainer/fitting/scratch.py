@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from app.bundle import Bundle
-from app.inference.runners import load_runner
-from app.inference.scoring import Runner
-from app.manifest import Manifest
-from app.networks.architectures import architecture, network
-from trainer.cache import Clips
-from trainer.fit import EpochRecord, Fitted, fit
-from trainer.recipe import Recipe
+from earmark.model.bundle import Bundle
+from earmark.model.manifest import Manifest
+from earmark.networks.architectures import architecture, network
+from earmark.runtime.runners import load_runner
+from earmark.runtime.scoring import Runner
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.fitting.loop import EpochRecord, Fitted, fit
+from earmark_trainer.fitting.recipe import Recipe
 
 OnEpoch = Callable[[EpochRecord], object]
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats
+from earmark.arrays import Floats
 
 
 def nuisances(sample_rate: int, samples: int, count: int, seed: int = 0) -> Floats:

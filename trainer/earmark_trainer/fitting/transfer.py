@@ -8,21 +8,21 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from app.arrays import Floats, Tensors
-from app.bundle import Bundle
-from app.errors import InvalidInput
-from app.inference.reference import seal
-from app.inference.runners import load_runner
-from app.inference.scoring import Runner, Scores, Span
-from app.manifest import Manifest
-from app.networks import yamnet
-from app.networks.layers import Dense
-from app.networks.network import Network
-from trainer.cache import Clips
-from trainer.fit import EpochRecord, Fitted, fit
-from trainer.frames import FrameTable, score_frames
-from trainer.head import fit_head
-from trainer.recipe import Recipe
+from earmark.arrays import Floats, Tensors
+from earmark.errors import InvalidInput
+from earmark.model.bundle import Bundle
+from earmark.model.layers import Dense
+from earmark.model.manifest import Manifest
+from earmark.model.network import Network
+from earmark.networks import yamnet
+from earmark.runtime.runners import load_runner
+from earmark.runtime.scoring import Runner, Scores, Span
+from earmark.runtime.torch.reference import seal
+from earmark_trainer.data.clips import Clips
+from earmark_trainer.fitting.frames import FrameTable, score_frames
+from earmark_trainer.fitting.head import fit_head
+from earmark_trainer.fitting.loop import EpochRecord, Fitted, fit
+from earmark_trainer.fitting.recipe import Recipe
 
 CACHE_VALUES = 400_000_000  # 1.6 GB
 HEAD_VALUES = 100_000_000

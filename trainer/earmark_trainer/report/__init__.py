@@ -5,10 +5,10 @@ Charts are inline SVG, so the browser sets labels in any script and follows dark
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from app.arrays import Tensors
-from app.manifest import Manifest
-from trainer.metrics import Metrics
-from trainer.report import charts, filters
+from earmark.arrays import Tensors
+from earmark.model.manifest import Manifest
+from earmark_trainer.evaluation.metrics import Metrics
+from earmark_trainer.report import charts, filters
 
 
 def _percent(share: float | None) -> str:

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from app.arrays import Floats
-from trainer.metrics import Metrics
+from earmark.arrays import Floats
+from earmark_trainer.evaluation.metrics import Metrics
 
 # The edges of the plotting area, in a view box of 340 by 220.
 LEFT, RIGHT, TOP, BOTTOM = 44, 326, 10, 182

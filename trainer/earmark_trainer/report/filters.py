@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Floats, Tensors
-from app.networks.filters import gammatone_bank
-from app.networks.layers import Conv, Layer, LogMel, MaxPool, Residual
-from app.networks.network import Network
+from earmark.arrays import Floats, Tensors
+from earmark.model.layers import Conv, Layer, LogMel, MaxPool, Residual
+from earmark.model.network import Network
+from earmark_trainer.fitting.filters import gammatone_bank
 
 FFT_SAMPLES = 512
 LAYERS_SHOWN = 5

@@ -5,7 +5,7 @@ from pathlib import Path
 from fastapi import FastAPI
 from fastapi.responses import FileResponse
 
-from app.errors import NotFound
+from earmark.errors import NotFound
 
 # Named here because `mimetypes` follows the host's registry, and browsers refuse a mistyped module.
 MEDIA_TYPES = {

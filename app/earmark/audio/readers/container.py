@@ -10,10 +10,10 @@ import av
 from av.audio.stream import AudioStream
 from av.stream import Discard
 
-from app.audio import layout
-from app.audio.excerpt import Excerpt
-from app.audio.refusals import SEND_AUDIO, unreadable
-from app.errors import InvalidAudio, LimitExceeded
+from earmark.audio.excerpt import Excerpt
+from earmark.audio.readers import layout
+from earmark.audio.refusals import SEND_AUDIO, unreadable
+from earmark.errors import InvalidAudio, LimitExceeded
 
 Packet: TypeAlias = "av.Packet[AudioStream]"
 

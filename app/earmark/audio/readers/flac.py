@@ -7,9 +7,9 @@ from contextlib import suppress
 import numpy as np
 import soundfile
 
-from app.audio.blocks import Block, block_samples, to_block
-from app.audio.excerpt import Excerpt
-from app.audio.limits import AudioLimits
+from earmark.audio.blocks import Block, block_samples, to_block
+from earmark.audio.excerpt import Excerpt
+from earmark.audio.limits import AudioLimits
 
 READ_AHEAD_BYTES = 1 << 14  # at most, by libFLAC
 HEADER = re.compile(rb"fLaC[\0\x80]\0\0\x22")

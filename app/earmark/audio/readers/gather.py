@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from av.audio.frame import AudioFrame
 
-from app.audio.blocks import Block, block_samples, to_block
-from app.audio.limits import AudioLimits
+from earmark.audio.blocks import Block, block_samples, to_block
+from earmark.audio.limits import AudioLimits
 
 SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from app.audio.excerpt import Excerpt
+from earmark.audio.excerpt import Excerpt
 
 OGG_FIRST_PAGE = b"OggS\0\2"
 REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))

@@ -1,7 +1,7 @@
 """Finds how much audio is missing before a packet, so that later times stay true."""
 
-from app.audio import layout
-from app.audio.container import Container, Packet
+from earmark.audio.readers import layout
+from earmark.audio.readers.container import Container, Packet
 
 UNCONFIRMED_GAP_SECONDS = 60  # a longer jump needs a header or lost bytes that account for it
 MAX_FILL_SECONDS = 3600  # in all, plus ten times the real audio so far

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import av
 
-from app.audio import layout
-from app.audio.blocks import STRETCH_SAMPLES, Block
-from app.audio.container import UNTIMED_FORMATS, Container, Packet, runs_past
-from app.audio.damage import Damage
-from app.audio.gather import Gatherer
-from app.audio.limits import AudioLimits
-from app.audio.timeline import ByPosition, ByTimestamps, starts_with_frame
+from earmark.audio.blocks import STRETCH_SAMPLES, Block
+from earmark.audio.damage import Damage
+from earmark.audio.limits import AudioLimits
+from earmark.audio.readers import layout
+from earmark.audio.readers.container import UNTIMED_FORMATS, Container, Packet, runs_past
+from earmark.audio.readers.gather import Gatherer
+from earmark.audio.readers.timeline import ByPosition, ByTimestamps, starts_with_frame
 
 AMR_RATES = {"amrnb": 8000, "amrwb": 16000}
 AMR_PAUSE_BYTES = 6  # at most. FFmpeg cannot decode the packets that a phone sends in a pause.

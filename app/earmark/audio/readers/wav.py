@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats
-from app.audio.blocks import Block, block_samples, to_block
-from app.audio.excerpt import Excerpt
+from earmark.arrays import Floats
+from earmark.audio.blocks import Block, block_samples, to_block
+from earmark.audio.excerpt import Excerpt
 
 Order = Literal["<", ">"]
 ORDERS: dict[bytes, Order] = {b"RIFF": "<", b"RF64": "<", b"BW64": "<", b"RIFX": ">"}

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from app.cli.target import Url
-from app.errors import InvalidInput
+from earmark.cli.target import Url
+from earmark.errors import InvalidInput
 
 
 def classify(
@@ -76,9 +76,9 @@ def classify(
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     from pydantic import ValidationError
 
-    from app.cli.batch.command import Command
-    from app.inference.options import Options
-    from app.settings import Settings
+    from earmark.cli.classify.job import Command
+    from earmark.inference.options import Options
+    from earmark.settings import Settings
 
     given = {name: ctx.params.get(name) for name in Options.model_fields}
     try:

@@ -7,19 +7,19 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from app.cli.batch.printing import Printer, Screen
-from app.cli.batch.results import in_cache, in_folder
-from app.cli.batch.run import Run, is_fatal
-from app.cli.batch.sources import Failure, Source, display, find
-from app.cli.batch.work import Engine, StreamingEngine, Task
-from app.cli.output import note
-from app.cores import usable_cores
-from app.errors import EarmarkError, InvalidInput
-from app.inference.events import event_thresholds
-from app.inference.exports import EXPORTS, Export, Format
-from app.inference.options import Options
-from app.registry.records import Version
-from app.settings import Settings
+from earmark.batch.results import in_cache, in_folder
+from earmark.batch.run import Run, is_fatal
+from earmark.batch.sources import Failure, Source, display, find
+from earmark.batch.work import Engine, StreamingEngine, Task
+from earmark.cli.classify.printing import Printer, Screen
+from earmark.cli.output import note
+from earmark.cores import usable_cores
+from earmark.errors import EarmarkError, InvalidInput
+from earmark.formats.exports import EXPORTS, Export, Format
+from earmark.inference.events import event_thresholds
+from earmark.inference.options import Options
+from earmark.registry.records import Version
+from earmark.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Command:
             return EXPORTS[self.format](task.options)
         from rich.console import Console
 
-        from app.cli.batch.views import Drawn, Plain
+        from earmark.cli.classify.views import Drawn, Plain
 
         brief = any(path.is_dir() for path in self.paths)
         if screen.stdout.isatty():
@@ -103,16 +103,16 @@ class Command:
     ) -> Iterator[tuple[Engine, Version]]:
         """One version answers the whole run, even if its alias moves meanwhile."""
         if self.url is not None:
-            from app.cli.batch.server import server_engine
+            from earmark.batch.server import server_engine
 
             with server_engine(task, self.url, self.key, self.model, self.jobs) as server:
                 yield server, server.version
             return
 
-        from app.cli.batch.local import Model, local_engine
-        from app.inference.results import ModelId
-        from app.inference.runners import resolve_device
-        from app.registry.registry import Registry
+        from earmark.batch.local import Model, local_engine
+        from earmark.inference.results import ModelId
+        from earmark.registry.registry import Registry
+        from earmark.runtime.runners import resolve_device
 
         with Registry.open(settings) as registry:
             chosen = registry.resolve(self.model or settings.default_model)
@@ -120,7 +120,7 @@ class Command:
         event_thresholds(bundle.manifest, task.options)  # refuses an unknown label
         model = Model(ModelId(chosen.name, chosen.version), bundle, settings.audio_limits)
         if self.ray is not None:
-            from app.cli.batch.cluster import cluster_engine
+            from earmark.batch.cluster import cluster_engine
 
             opened = cluster_engine(task, model, self.ray, self.jobs)
         else:

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.cli.batch.sources import Failure, Source, display
-from app.cli.batch.work import Groups, Task, Warnings, pieces, read_ndjson
-from app.cli.output import note, printable
-from app.inference.exports import Export
-from app.inference.spools import CHUNK_BYTES
+from earmark.batch.sources import Failure, Source, display
+from earmark.batch.work import Groups, Task, Warnings, pieces, read_ndjson
+from earmark.cli.output import note, printable
+from earmark.formats.exports import Export
+from earmark.formats.spools import CHUNK_BYTES
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -7,10 +7,10 @@ from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from app.cli.output import printable
-from app.inference.documents import Document
-from app.inference.exports import Export
-from app.inference.options import Options
+from earmark.cli.output import printable
+from earmark.formats.documents import Document
+from earmark.formats.exports import Export
+from earmark.inference.options import Options
 
 BAR_CELLS = 30
 LABEL_CELLS = 32

@@ -9,9 +9,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Floats
-from app.inference.onnx_builder import Graph
-from app.networks.layers import Conv, LogMel, MaxPool, Shape
+from earmark.arrays import Floats
+from earmark.model.layers import Conv, LogMel, MaxPool, Shape
+from earmark.runtime.onnx.builder import Graph
 
 _END = 2**62
 _TILE_VALUES = 65_536  # outputs made and pooled at a time, so that they stay in the L2 cache

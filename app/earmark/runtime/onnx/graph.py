@@ -9,12 +9,12 @@ from typing import assert_never
 
 import numpy as np
 
-from app.inference import onnx_fourier
-from app.inference.folding import Step, steps_of
-from app.inference.onnx_builder import Graph
-from app.inference.trunk import Trunk
-from app.networks import layers as table
-from app.networks.layers import Shape
+from earmark.model import layers as table
+from earmark.model.layers import Shape
+from earmark.runtime.folding import Step, steps_of
+from earmark.runtime.onnx import fourier
+from earmark.runtime.onnx.builder import Graph
+from earmark.runtime.trunk import Trunk
 
 
 def build(steps: Sequence[Step], frame: Shape, trunk: Trunk) -> bytes:
@@ -44,12 +44,10 @@ def _cut_frames(graph: Graph, x: str, frame: Shape) -> str:
 def _chain(graph: Graph, x: str, steps: Sequence[Step], shape: Shape) -> str:
     match steps:
         case [Step(table.Conv() as conv, tensors), Step(table.MaxPool() as pool, _), *rest] if (
-            onnx_fourier.is_long_filter_bank(conv, pool, shape)
+            fourier.is_long_filter_bank(conv, pool, shape)
         ):
             bias = tensors.get("bias", np.zeros(conv.channels, np.float32))
-            x = onnx_fourier.filter_and_pool(
-                graph, x, tensors["weight"][:, 0, 0], bias, pool.size[1]
-            )
+            x = fourier.filter_and_pool(graph, x, tensors["weight"][:, 0, 0], bias, pool.size[1])
             return _chain(graph, x, rest, pool.output(conv.output(shape)))
     for step in steps:
         x = _layer(graph, x, step, shape)
@@ -63,7 +61,7 @@ def _layer(graph: Graph, x: str, step: Step, shape: Shape) -> str:
         case table.Hamming():
             return graph("Mul", x, tensors["window"])
         case table.LogMel():
-            return onnx_fourier.log_mel(graph, x, layer, tensors["window"], tensors["mel"])
+            return fourier.log_mel(graph, x, layer, tensors["window"], tensors["mel"])
         case table.Conv():
             below, above, before, after = layer.padding
             return graph(

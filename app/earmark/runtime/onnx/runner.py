@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnxruntime
 
-from app.arrays import Floats
-from app.bundle import Bundle
-from app.cores import usable_cores
-from app.inference import onnx_graph
-from app.inference.folding import Step, fold, steps_of
-from app.inference.scoring import Runner, Scores, Span
-from app.inference.trunk import Packing, Trunk, common_hop, deepest_trunk
-from app.inference.zero_tail import ZeroTail
-from app.networks.layers import Shape
+from earmark.arrays import Floats
+from earmark.cores import usable_cores
+from earmark.model.bundle import Bundle
+from earmark.model.layers import Shape
+from earmark.runtime.folding import Step, fold, steps_of
+from earmark.runtime.onnx import graph
+from earmark.runtime.onnx.zero_tail import ZeroTail
+from earmark.runtime.scoring import Runner, Scores, Span
+from earmark.runtime.trunk import Packing, Trunk, common_hop, deepest_trunk
 
 Sessions = Callable[[Trunk], onnxruntime.InferenceSession]
 
@@ -64,5 +64,5 @@ def _open(steps: Sequence[Step], frame: Shape, trunk: Trunk) -> onnxruntime.Infe
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it keeps a plan for every length it has seen
     options.log_severity_level = 3
-    graph = onnx_graph.build(steps, frame, trunk)
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    model = graph.build(steps, frame, trunk)
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

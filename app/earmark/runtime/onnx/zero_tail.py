@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from app.arrays import Floats
-from app.inference.scoring import Scores
-from app.networks import layers as table
-from app.networks.layers import Layer, Shape, output_shape
+from earmark.arrays import Floats
+from earmark.model import layers as table
+from earmark.model.layers import Layer, Shape, output_shape
+from earmark.runtime.scoring import Scores
 
 _LENGTHS = 32  # at most, since each needs the answer for an empty frame
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from app.bundle import Bundle
-from app.cores import usable_cores
-from app.errors import InvalidBundle
-from app.inference.parity import GPU_TOLERANCE, check_parity
-from app.inference.scoring import Scores
-from app.inference.torch_runner import TorchRunner
-from app.inference.trunk import Packing, Trunk
+from earmark.cores import usable_cores
+from earmark.errors import InvalidBundle
+from earmark.model.bundle import Bundle
+from earmark.runtime.parity import GPU_TOLERANCE, check_parity
+from earmark.runtime.scoring import Scores
+from earmark.runtime.torch.runner import TorchRunner
+from earmark.runtime.trunk import Packing, Trunk
 
 _SMALLEST_SAMPLES = 2**17
 _LARGEST_SAMPLES = 2**22  # about four minutes

@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from app.arrays import Floats
-from app.inference.folding import Step, affine
-from app.inference.trunk import Trunk
-from app.networks import modules
-from app.networks.layers import BatchNorm, Conv, Dense, MaxPool, Shape, output_shape
-from app.networks.network import Network
+from earmark.arrays import Floats
+from earmark.model.layers import BatchNorm, Conv, Dense, MaxPool, Shape, output_shape
+from earmark.model.network import Network
+from earmark.runtime.folding import Step, affine
+from earmark.runtime.torch import modules
+from earmark.runtime.trunk import Trunk
 
 
 class SharedNetwork(nn.Module):
@@ -24,7 +24,7 @@ class SharedNetwork(nn.Module):
 
         def part(first: int, last: int) -> nn.Sequential:
             shape = output_shape(layers[:first], network.input)
-            return _chain(steps[first:last], shape, network.sample_rate)
+            return _chain(steps[first:last], shape)
 
         dense = next(index for index, layer in enumerate(layers) if isinstance(layer, Dense))
         self.in_half = half
@@ -99,32 +99,32 @@ class WaveformConv(nn.Module):
         return y[:, :, :steps].permute(0, 3, 1, 2)
 
 
-def _chain(steps: Sequence[Step], shape: Shape, sample_rate: int) -> nn.Sequential:
+def _chain(steps: Sequence[Step], shape: Shape) -> nn.Sequential:
     chain = nn.Sequential()
     while steps:
         match steps:
             case [Step(Conv() as conv, tensors), Step(MaxPool() as pool, _), *rest]:
                 bias = tensors.get("bias", np.zeros(conv.channels, np.float32))
-                linear = _without_bias(conv, tensors["weight"], shape, sample_rate)
+                linear = _without_bias(conv, tensors["weight"], shape)
                 chain.append(PooledConv(linear, pool, bias))
                 steps, shape = rest, pool.output(conv.output(shape))
             case [Step(BatchNorm(), _) as norm, *steps]:
                 chain.append(Affine(*affine(norm)))
             case [step, *rest]:
-                chain.append(_plain(step, shape, sample_rate))
+                chain.append(_plain(step, shape))
                 steps, shape = rest, step.layer.output(shape)
     return chain
 
 
-def _without_bias(conv: Conv, weight: Floats, shape: Shape, sample_rate: int) -> nn.Module:
+def _without_bias(conv: Conv, weight: Floats, shape: Shape) -> nn.Module:
     if shape[:2] == (1, 1) and not any(conv.padding[:2]):
         return WaveformConv(conv, weight[:, 0, 0])
     layer = conv.model_copy(update={"bias": False})
-    return _plain(Step(layer, {"weight": weight}), shape, sample_rate)
+    return _plain(Step(layer, {"weight": weight}), shape)
 
 
-def _plain(step: Step, shape: Shape, sample_rate: int) -> nn.Module:
-    module = modules.module(step.layer, shape, sample_rate)
+def _plain(step: Step, shape: Shape) -> nn.Module:
+    module = modules.module(step.layer, shape)
     modules.assign(module, step.tensors)
     for weight in module.parameters():
         if weight.ndim == 4:

@@ -8,11 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from app.arrays import Floats, Tensors
-from app.networks import filters
-from app.networks import layers as table
-from app.networks.layers import Layer, Shape
-from app.networks.network import Network
+from earmark.arrays import Floats, Tensors
+from earmark.model import layers as table
+from earmark.model.layers import Layer, Shape
+from earmark.model.network import Network
 
 
 class Apply(nn.Module):
@@ -36,12 +35,11 @@ class Hamming(nn.Module):
 
 
 class LogMel(nn.Module):
-    def __init__(self, layer: table.LogMel, sample_rate: int) -> None:
+    def __init__(self, layer: table.LogMel) -> None:
         super().__init__()
         self.layer = layer
         self.window = nn.Buffer(torch.hann_window(layer.step_samples))
-        bank = filters.mel_bank(layer.bands, layer.fft_samples, sample_rate)
-        self.mel = nn.Buffer(torch.from_numpy(bank))
+        self.mel = nn.Buffer(torch.zeros(layer.bands, layer.fft_samples // 2 + 1))
 
     def forward(self, x: Tensor) -> Tensor:
         layer = self.layer
@@ -54,7 +52,7 @@ class LogMel(nn.Module):
 
 
 class Conv(nn.Conv2d):
-    def __init__(self, layer: table.Conv, shape: Shape, sample_rate: int) -> None:
+    def __init__(self, layer: table.Conv, shape: Shape) -> None:
         below, above, before, after = layer.padding
         symmetric = below == above and before == after
         super().__init__(
@@ -67,12 +65,7 @@ class Conv(nn.Conv2d):
             bias=layer.bias,
         )
         self.uneven_padding = None if symmetric else (before, after, below, above)
-        if layer.fixed:
-            if layer.fixed == "gammatone":
-                bank = filters.gammatone_bank(layer.channels, layer.kernel[1], sample_rate)
-            else:
-                bank = filters.dct_bank(layer.channels, layer.kernel[0])
-            self.weight.requires_grad_(False).copy_(torch.from_numpy(bank).view_as(self.weight))
+        self.weight.requires_grad_(not layer.fixed)
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(F.pad(x, self.uneven_padding) if self.uneven_padding else x)
@@ -84,9 +77,9 @@ class Dense(nn.Linear):
 
 
 class Residual(nn.Module):
-    def __init__(self, layer: table.Residual, shape: Shape, sample_rate: int) -> None:
+    def __init__(self, layer: table.Residual, shape: Shape) -> None:
         super().__init__()
-        self.layers = sequential(layer.layers, shape, sample_rate)
+        self.layers = sequential(layer.layers, shape)
 
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor = self.layers(x)
@@ -104,15 +97,15 @@ def _mean_and_max(x: Tensor) -> Tensor:
     return torch.cat([_mean(x), x.amax((2, 3), keepdim=True)], dim=1)
 
 
-def module(layer: Layer, shape: Shape, sample_rate: int) -> nn.Module:
+def module(layer: Layer, shape: Shape) -> nn.Module:
     """Every module takes and gives (batch, channels, bands, steps)."""
     match layer:
         case table.Hamming():
             return Hamming(shape.steps)
         case table.LogMel():
-            return LogMel(layer, sample_rate)
+            return LogMel(layer)
         case table.Conv():
-            return Conv(layer, shape, sample_rate)
+            return Conv(layer, shape)
         case table.BatchNorm():
             return nn.BatchNorm2d(shape.channels, eps=layer.epsilon)
         case table.ReLU():
@@ -133,15 +126,13 @@ def module(layer: Layer, shape: Shape, sample_rate: int) -> nn.Module:
         case table.Dense():
             return Dense(shape.channels, layer.width)
         case table.Residual():
-            return Residual(layer, shape, sample_rate)
+            return Residual(layer, shape)
         case _:
             assert_never(layer)
 
 
-def sequential(layers: Sequence[Layer], shape: Shape, sample_rate: int) -> nn.Sequential:
-    return nn.Sequential(
-        *(module(layer, at, sample_rate) for layer, at in table.walk(layers, shape))
-    )
+def sequential(layers: Sequence[Layer], shape: Shape) -> nn.Sequential:
+    return nn.Sequential(*(module(layer, at) for layer, at in table.walk(layers, shape)))
 
 
 def assign(target: nn.Module, tensors: Tensors) -> None:
@@ -150,14 +141,16 @@ def assign(target: nn.Module, tensors: Tensors) -> None:
 
 
 class PlainNetwork(nn.Module):
-    """Frames (batch, samples) in, logits (batch, classes) out."""
+    """Frames (batch, samples) in, logits (batch, classes) out.
 
-    def __init__(self, network: Network, tensors: Tensors | None = None) -> None:
+    Tensors that are not given start as PyTorch's random ones, or as zeros for mel filters.
+    """
+
+    def __init__(self, network: Network, tensors: Tensors) -> None:
         super().__init__()
         self.network = network
-        self.layers = sequential(network.layers, network.input, network.sample_rate)
-        if tensors is not None:
-            assign(self, {name: tensors[name] for name in network.tensors})
+        self.layers = sequential(network.layers, network.input)
+        assign(self, {name: tensors[name] for name in network.tensors.keys() & tensors.keys()})
 
     def forward(self, frames: Tensor) -> Tensor:
         logits: Tensor = self.layers(frames[:, None, None, :])

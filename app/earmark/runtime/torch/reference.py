@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from app.arrays import Tensors
-from app.bundle import PROBE_LOGITS, Bundle
-from app.inference.probe import probe
-from app.inference.scoring import Runner, Scores, Span
-from app.manifest import Manifest
-from app.networks.modules import PlainNetwork
-from app.networks.network import Network
+from earmark.arrays import Tensors
+from earmark.model.bundle import PROBE_LOGITS, Bundle
+from earmark.model.manifest import Manifest
+from earmark.model.network import Network
+from earmark.model.probe import probe
+from earmark.runtime.scoring import Runner, Scores, Span
+from earmark.runtime.torch.modules import PlainNetwork
 
 
 class ReferenceRunner(Runner):
@@ -34,5 +34,5 @@ class ReferenceRunner(Runner):
 
 def seal(manifest: Manifest, tensors: Tensors, report: str | None = None) -> Bundle:
     """Make a bundle, recording the plain network's answers for runners to be checked against."""
-    logits = ReferenceRunner(manifest.network, tensors).score([probe(manifest)]).logits
+    logits = ReferenceRunner(manifest.network, tensors).score([Span(*probe(manifest))]).logits
     return Bundle(manifest, {**tensors, PROBE_LOGITS: logits}, report)

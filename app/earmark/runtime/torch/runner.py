@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from app.bundle import Bundle
-from app.errors import Unavailable
-from app.inference.folding import fold, steps_of
-from app.inference.scoring import Runner, Scores, Span
-from app.inference.torch_graph import SharedNetwork
-from app.inference.trunk import Packing, Trunk, common_hop, deepest_trunk
+from earmark.errors import Unavailable
+from earmark.model.bundle import Bundle
+from earmark.runtime.folding import fold, steps_of
+from earmark.runtime.scoring import Runner, Scores, Span
+from earmark.runtime.torch.graph import SharedNetwork
+from earmark.runtime.trunk import Packing, Trunk, common_hop, deepest_trunk
 
 
 class TorchRunner(Runner):

@@ -7,11 +7,17 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from app.errors import InvalidDataset
-from trainer.datasets.dataset import TIMES_HINT, Annotation, Dataset, Entry, is_background
-from trainer.datasets.files import Files
-from trainer.datasets.listing import describe, find_file, part_of, place
-from trainer.datasets.table import Table, is_empty, read_table
+from earmark.errors import InvalidDataset
+from earmark_trainer.data.layouts.dataset import (
+    TIMES_HINT,
+    Annotation,
+    Dataset,
+    Entry,
+    is_background,
+)
+from earmark_trainer.data.layouts.files import Files
+from earmark_trainer.data.layouts.listing import describe, find_file, part_of, place
+from earmark_trainer.data.layouts.table import Table, is_empty, read_table
 
 TIME = re.compile(r"((?:\d+:){0,2})(\d*[.,]?\d+(?:e[+-]?\d{1,2})?) ?s?", re.IGNORECASE)
 SUFFIXES = re.compile(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainer.datasets.dataset import Annotation
+from earmark_trainer.data.layouts.dataset import Annotation
 
 # Hours without an event would drown the classes, so a recording gives only so much background.
 BACKGROUND_PER_LABELLED = 3

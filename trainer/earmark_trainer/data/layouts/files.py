@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from app.audio.folders import TABLES, walk
+from earmark.audio.folders import TABLES, walk
 
 PROSE = ("readme", "license", "licence")  # which may well quote a table's header
 

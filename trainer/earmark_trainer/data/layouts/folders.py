@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from trainer.datasets.dataset import FOLD, PARTS, Dataset, Entry, is_background
-from trainer.datasets.files import Files, shared_length
+from earmark_trainer.data.layouts.dataset import FOLD, PARTS, Dataset, Entry, is_background
+from earmark_trainer.data.layouts.files import Files, shared_length
 
 ESC_FOLDER = re.compile(r"\d{3} - (.+)")
 ESC_FILE = re.compile(r"([1-5])-(\d+)-[A-Z](-\d+)?")

@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from trainer.datasets.dataset import FOLD, PARTS, Dataset, Entry, Part
-from trainer.datasets.files import Files, fold_case
-from trainer.datasets.table import Table, read_table
+from earmark_trainer.data.layouts.dataset import FOLD, PARTS, Dataset, Entry, Part
+from earmark_trainer.data.layouts.files import Files, fold_case
+from earmark_trainer.data.layouts.table import Table, read_table
 
 AUDIO_NAME = re.compile(r".+\.(wav|flac|ogg|opus|mp3|m4a|aac|aiff?|webm)", re.IGNORECASE)
 NOTHING = {"", "na", "n/a", "#n/a", "nan", "null", "-"}

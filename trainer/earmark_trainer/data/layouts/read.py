@@ -5,14 +5,14 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from app.audio.folders import TABLES
-from app.errors import InvalidDataset
-from trainer.datasets.annotations import annotated, read_annotations
-from trainer.datasets.dataset import Dataset, Entry, is_background, label_key
-from trainer.datasets.files import Files, as_text
-from trainer.datasets.folders import read_folders
-from trainer.datasets.listing import listed, part_of, read_listing
-from trainer.datasets.table import Table
+from earmark.audio.folders import TABLES
+from earmark.errors import InvalidDataset
+from earmark_trainer.data.layouts.annotations import annotated, read_annotations
+from earmark_trainer.data.layouts.dataset import Dataset, Entry, is_background, label_key
+from earmark_trainer.data.layouts.files import Files, as_text
+from earmark_trainer.data.layouts.folders import read_folders
+from earmark_trainer.data.layouts.listing import listed, part_of, read_listing
+from earmark_trainer.data.layouts.table import Table
 
 WELL_KNOWN = {"metadata.csv", "meta.csv", "esc50.csv", "urbansound8k.csv"}
 MAX_CLASSES = 10_000

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from app.errors import InvalidDataset
+from earmark.errors import InvalidDataset
 
 # What each column may be called, without case, spaces or punctuation. Earlier names win.
 COLUMNS = {

@@ -1,0 +1,1 @@
+"""Each module turns a foreign model file into a bundle."""

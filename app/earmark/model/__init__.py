@@ -1,0 +1,1 @@
+"""What a version is: its manifest, its table of layers, its bundle and its probe."""

@@ -1,0 +1,1 @@
+"""Runners, which execute a version's network on the CPU or a GPU."""

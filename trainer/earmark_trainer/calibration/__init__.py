@@ -1,0 +1,1 @@
+"""Making probabilities and thresholds right, on held-out clips."""

@@ -1,0 +1,1 @@
+"""Datasets: their layouts, the cache of decoded audio, and splits."""

@@ -1,0 +1,1 @@
+"""Scoring a version on labelled audio, through the pipeline that serves it."""
