@@ -5,7 +5,7 @@ import { byId, element, filePicker, problemNote } from "./dom.js";
 import { clock } from "./format.js";
 import { Microphone } from "./microphone.js";
 import { offerReferences } from "./references.js";
-import { Stage } from "./stage.js";
+import { Stage } from "./viewer.js";
 
 const model = byId("model");
 const [recordButton, liveButton] = [byId("record"), byId("live")];

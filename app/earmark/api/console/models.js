@@ -3,9 +3,9 @@
 import { get, key, request } from "./api.js";
 import { button, byId, element, filePicker, problemNote, save, table } from "./dom.js";
 import { date, percent } from "./format.js";
-import { promote, rollBack } from "./move.js";
+import { promote, rollBack } from "./alias-dialog.js";
 import { offerReferences } from "./references.js";
-import { Stage } from "./stage.js";
+import { Stage } from "./viewer.js";
 
 const choices = [byId("first"), byId("second")];
 const caution = (text) => element("span.chip.caution", {}, text);

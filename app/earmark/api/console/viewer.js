@@ -1,4 +1,4 @@
-import { Deck } from "./deck.js";
+import { Deck } from "./player.js";
 import { Result } from "./result.js";
 
 /** A place on the page for one recording at a time. The next one cancels the work on the last. */
