@@ -73,7 +73,7 @@ def classify(page, file):
 
 
 def finished(page):
-    result = page.locator("#heard .result")
+    result = page.locator("#results .result")
     expect(result).to_have_attribute("aria-busy", "false")
     return result
 
@@ -103,7 +103,7 @@ def test_a_file_shows_the_servers_answer_with_names_as_text(page, server):
     file = audio_file(name="<img src=y> & co.wav")
     expected, result = answer(server, file, model="odd"), classify(page, file)
     expect(result.locator(".name")).to_have_text(file["name"] + "odd:1")
-    expect(result.locator(".verdict")).to_have_text(expected["label"])
+    expect(result.locator(".answer")).to_have_text(expected["label"])
     expect(result.locator(".bars li")).to_have_text(
         [f"{label}{p:.0%}" for label, p in expected["probabilities"].items()]
     )
@@ -138,10 +138,10 @@ def test_an_event_plays_to_its_end_from_the_list_or_its_lane(page, server):
     result.locator(".events button").first.press("Enter")
     expect_stop_at(page, first["end"])
 
-    lane = result.locator(".lanes li", has_text=last["label"]).bounding_box()
+    track = result.locator(".tracks li", has_text=last["label"]).bounding_box()
     timeline = page.get_by_role("slider").bounding_box()
     across = timeline["width"] * (last["start"] + last["end"]) / 2 / 4
-    page.mouse.click(timeline["x"] + across, lane["y"] + lane["height"] / 2)
+    page.mouse.click(timeline["x"] + across, track["y"] + track["height"] / 2)
     expect_stop_at(page, last["end"])
 
     for key in ("Home", "n"):
@@ -172,7 +172,7 @@ def test_a_dropped_file_is_classified_again_when_the_model_changes(page):
 
 
 def test_silence_bad_files_and_a_lost_server_are_explained(page, server):
-    expect(classify(page, audio_file(np.zeros(1))).locator(".verdict")).to_have_text("Silence")
+    expect(classify(page, audio_file(np.zeros(1))).locator(".answer")).to_have_text("Silence")
 
     text = {**audio_file(), "buffer": b"Not audio at all. " * 100}
     expect(classify(page, text).get_by_role("alert")).to_have_text(answer(server, text)["detail"])
@@ -218,7 +218,7 @@ def test_a_recording_made_by_the_browser_is_classified_and_plays(page):
     press(page, "Stop")
     result = finished(page)
     expect(result.locator(".name")).to_have_text("Recordingodd:1")
-    assert result.locator(".verdict").text_content() in LABELS
+    assert result.locator(".answer").text_content() in LABELS
     assert result.locator(".notes").text_content() == ""
     result.locator(".events button").first.click()
     eventually(lambda: float(page.get_by_role("slider").get_attribute("aria-valuenow")))
@@ -260,7 +260,7 @@ def test_a_refused_promotion_can_be_forced_and_rolled_back(page, server, bundle)
     publish(server, "moved", bundle, make_bundle())
     page.goto(f"{server.url}/#models/moved")
     expect(page.locator("#versions tbody tr").last).to_contain_text("1production87.5%")
-    dialog = page.locator("#move-dialog")
+    dialog = page.locator("#alias-dialog")
     press(page, "Promote moved:2")
     dialog.get_by_label("Reason").fill("<b>new</b> classes")
     press(page, "Promote")
@@ -300,7 +300,7 @@ def test_two_versions_are_compared_on_one_file(page, server, bundle):
     page.set_input_files("#compare-file", audio_file())
     expect(page.locator("#compared .chip")).to_have_text(["pair:1", "pair:2"])
     labels = [answer(server, audio_file(), model=f"pair:{n}")["label"] for n in (1, 2)]
-    expect(page.locator("#compared .verdict")).to_have_text(labels)
+    expect(page.locator("#compared .answer")).to_have_text(labels)
     page.get_by_role("slider").last.press("End")
     expect_stop_at(page, 4)
 

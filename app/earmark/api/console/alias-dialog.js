@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { byId, problemNote } from "./dom.js";
 
-const dialog = byId("move-dialog");
+const dialog = byId("alias-dialog");
 const form = dialog.querySelector("form");
 const { alias, reason, move, force } = form.elements;
 
@@ -14,7 +14,7 @@ export const rollBack = (model) => ask(model, "rollback", {}, "Roll back", model
 
 function ask({ name, aliases }, route, fields, verb, subject) {
   form.reset();
-  byId("move-title").textContent = `${verb} ${subject}`;
+  byId("alias-title").textContent = `${verb} ${subject}`;
   byId("aliases").replaceChildren(...Object.keys(aliases).map((name) => new Option(name)));
   move.textContent = verb;
   report(null);
@@ -45,6 +45,6 @@ function ask({ name, aliases }, route, fields, verb, subject) {
 }
 
 function report(error) {
-  byId("move-problem").replaceChildren(error ? problemNote(error) : "");
+  byId("alias-problem").replaceChildren(error ? problemNote(error) : "");
   force.hidden = error?.code !== "promotion_refused";
 }

@@ -5,7 +5,7 @@ const HEARD_PROBABILITY = 0.2;
 export class Analysis {
   frames = [];
   events = [];
-  /** The classes worth a lane on the timeline, in the order in which they were first heard. */
+  /** The classes worth a track on the timeline, in the order in which they were first heard. */
   heard = new Set();
   summary = null;
 

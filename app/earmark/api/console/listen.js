@@ -5,20 +5,20 @@ import { byId, element, filePicker, problemNote } from "./dom.js";
 import { clock } from "./format.js";
 import { Microphone } from "./microphone.js";
 import { offerReferences } from "./references.js";
-import { Stage } from "./viewer.js";
+import { Viewer } from "./viewer.js";
 
 const model = byId("model");
 const [recordButton, liveButton] = [byId("record"), byId("live")];
 
-export const stage = new Stage(byId("heard"));
-export const open = (file) => stage.classify(file, model.value);
+export const viewer = new Viewer(byId("results"));
+export const open = (file) => viewer.classify(file, model.value);
 
 export function show(catalogue) {
   offerReferences(model, catalogue.models, catalogue.default);
 }
 
 filePicker(byId("choose"), byId("file"), open);
-model.onchange = () => stage.file && open(stage.file);
+model.onchange = () => viewer.file && open(viewer.file);
 
 /** While `use(microphone)` runs, `button` stops it. */
 function microphoneButton(button, use) {
@@ -35,21 +35,21 @@ function microphoneButton(button, use) {
         button.onclick = () => microphone.stop();
         signal.addEventListener("abort", button.onclick);
         button.textContent = "Stop";
-        button.classList.add("on-air");
+        button.classList.add("recording");
       });
     } catch (error) {
-      stage.clear(problemNote(error));
+      viewer.clear(problemNote(error));
     }
     microphone?.stop();
     other.disabled = model.disabled = false;
-    button.classList.remove("on-air");
+    button.classList.remove("recording");
     Object.assign(button, { textContent: title, onclick: begin });
   };
 }
 
 microphoneButton(recordButton, async (microphone, start) => {
   const timer = element("span", { role: "timer" }, clock(0, 0));
-  const signal = stage.clear(element("p.card.muted", {}, "Recording ", timer));
+  const signal = viewer.clear(element("p.card.muted", {}, "Recording ", timer));
   start(signal);
   const began = performance.now();
   const tick = () => (timer.textContent = clock(Math.floor((performance.now() - began) / 1000), 0));
@@ -60,11 +60,11 @@ microphoneButton(recordButton, async (microphone, start) => {
 });
 
 microphoneButton(liveButton, async (microphone, start) => {
-  const { sampleRate, port } = await microphone.tap();
-  const [result] = stage.open("Microphone");
-  const { deck, signal } = result;
+  const { sampleRate, port } = await microphone.samples();
+  const [result] = viewer.open("Microphone");
+  const { player, signal } = result;
   const live = stream(sampleRate, model.value, result.add, signal);
-  deck.live = true;
+  player.live = true;
   port.onmessage = ({ data }) => live.send(data);
   start(signal);
   const followed = result.follow(live.done, "Connecting…", "Listening…");
@@ -75,8 +75,8 @@ microphoneButton(liveButton, async (microphone, start) => {
   live.end();
   await followed;
   if (signal.aborted) return;
-  deck.live = false;
-  deck.load(file);
-  if (result.analysis.duration) stage.file = file;
-  deck.changed();
+  player.live = false;
+  player.load(file);
+  if (result.analysis.duration) viewer.file = file;
+  player.changed();
 });

@@ -13,7 +13,7 @@ let refreshes = 0;
 async function refresh() {
   const [asked, argument] = location.hash.slice(1).split("/");
   const name = Object.hasOwn(PAGES, asked) ? asked : "listen";
-  if (page !== PAGES[name]) page.stage.pause();
+  if (page !== PAGES[name]) page.viewer.pause();
   page = PAGES[name];
   for (const link of document.querySelectorAll(".masthead a")) {
     link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
@@ -22,15 +22,15 @@ async function refresh() {
   byId("listen").hidden = page !== listen;
   if (page !== models) byId("models").hidden = true;
 
-  const turn = ++refreshes;
+  const number = ++refreshes;
   try {
     const catalogue = await get("models");
-    if (turn !== refreshes) return;
+    if (number !== refreshes) return;
     byId("problem").replaceChildren();
     page.show(catalogue, argument);
     byId(name).hidden = false;
   } catch (error) {
-    if (turn !== refreshes) return;
+    if (number !== refreshes) return;
     byId("problem").replaceChildren(problemNote(error));
     byId("models").hidden = true;
   }
@@ -43,7 +43,7 @@ keyForm.onsubmit = async (submit) => {
   key.set(keyForm.elements.key.value.trim());
   byId("key-dialog").close();
   await refresh();
-  if (page.stage.file && page.stage.node.querySelector(".problem")) page.open(page.stage.file);
+  if (page.viewer.file && page.viewer.node.querySelector(".problem")) page.open(page.viewer.file);
 };
 byId("key-button").onclick = askForKey;
 
@@ -64,7 +64,7 @@ document.ondrop = (drop) => {
   document.body.classList.remove("dropping");
   if (!drop.dataTransfer.items[0].webkitGetAsEntry()?.isDirectory) return page.open(file);
   const advice = "That is a folder. Drop one recording, or run `earmark classify` on the folder.";
-  page.stage.clear(problemNote(new Error(advice)));
+  page.viewer.clear(problemNote(new Error(advice)));
 };
 
 addEventListener("hashchange", refresh);

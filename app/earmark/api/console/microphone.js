@@ -35,7 +35,7 @@ export class Microphone {
   }
 
   /** Resolves to a sample rate, and the port on which mono samples will arrive. */
-  async tap() {
+  async samples() {
     const context = (this.context = new AudioContext());
     await context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
     const mono = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 };

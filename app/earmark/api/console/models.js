@@ -5,21 +5,21 @@ import { button, byId, element, filePicker, problemNote, save, table } from "./d
 import { date, percent } from "./format.js";
 import { promote, rollBack } from "./alias-dialog.js";
 import { offerReferences } from "./references.js";
-import { Stage } from "./viewer.js";
+import { Viewer } from "./viewer.js";
 
 const choices = [byId("first"), byId("second")];
 const caution = (text) => element("span.chip.caution", {}, text);
 let shown = null;
 
-export const stage = new Stage(byId("compared"));
+export const viewer = new Viewer(byId("compared"));
 
 export function open(file) {
-  stage.classify(file, ...choices.map((choice) => choice.value));
+  viewer.classify(file, ...choices.map((choice) => choice.value));
   choices[0].scrollIntoView({ block: "start" });
 }
 
 filePicker(byId("compare-choose"), byId("compare-file"), open);
-for (const choice of choices) choice.onchange = () => stage.file && open(stage.file);
+for (const choice of choices) choice.onchange = () => viewer.file && open(viewer.file);
 
 export function show({ models, default: fallback }, name = fallback.split(/[@:]/)[0]) {
   const model = models.find((model) => model.name === name) ?? models[0];
@@ -32,7 +32,7 @@ export function show({ models, default: fallback }, name = fallback.split(/[@:]/
   if (JSON.stringify(model) !== JSON.stringify(shown)) showVersions(model);
 
   if (model.name !== shown?.name) {
-    stage.clear();
+    viewer.clear();
     for (const choice of choices) choice.replaceChildren();
   }
   shown = model;

@@ -8,7 +8,7 @@ const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
  * One recording's playback, zoom and colours, shared by all the timelines that show it.
  * It sends "change" at most once for each repaint.
  */
-export class Deck extends EventTarget {
+export class Player extends EventTarget {
   audio = new Audio();
   duration = 0;
   live = false;
@@ -16,7 +16,7 @@ export class Deck extends EventTarget {
   event = null;
   #position = 0;
   #zoomed = null;
-  #lanes = new Map();
+  #tracks = new Map();
   #hues = new Map();
   #due = false;
 
@@ -67,13 +67,13 @@ export class Deck extends EventTarget {
     return this.#zoomed ?? { start: 0, span: this.duration || 1 };
   }
 
-  /** Only a class with a lane has a colour, so that two on screen seldom share one. */
+  /** Only a class with a track has a colour, so that two on screen seldom share one. */
   colour(label) {
     return this.#hues.has(label) ? `oklch(0.68 0.125 ${this.#hues.get(label)})` : "";
   }
 
-  setLanes(timeline, labels) {
-    const shown = new Set([...this.#lanes.set(timeline, labels).values()].flat());
+  setTracks(timeline, labels) {
+    const shown = new Set([...this.#tracks.set(timeline, labels).values()].flat());
     this.#hues = new Map([...this.#hues].filter(([label]) => shown.has(label)));
     for (const label of labels.filter((label) => !this.#hues.has(label))) {
       const taken = [...this.#hues.values()];

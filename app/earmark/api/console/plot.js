@@ -1,22 +1,22 @@
-// Paints a timeline: the waveform, a lane for each class, and the time axis. Sizes are CSS pixels.
+// Paints a timeline: the waveform, a track for each class, and the time axis. Sizes are CSS pixels.
 
 import { clock } from "./format.js";
 
 export const WAVE_HEIGHT = 104;
-export const LANE_HEIGHT = 34;
+export const TRACK_HEIGHT = 34;
 export const AXIS_HEIGHT = 24;
 const BAR_PITCH = 3;
 const MIN_TICK_GAP = 70;
 const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600];
 
-export function plot(canvas, analysis, lanes, deck) {
+export function plot(canvas, analysis, tracks, player) {
   const { clientWidth: width, clientHeight: height } = canvas;
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
 
-  const { start, span } = deck.view;
+  const { start, span } = player.view;
   const { color: ink, fontFamily } = getComputedStyle(canvas);
   const x = (seconds) => ((seconds - start) / span) * width;
   const secondsAt = (left) => start + (left / width) * span;
@@ -47,7 +47,7 @@ export function plot(canvas, analysis, lanes, deck) {
       // The power lifts quiet sounds into view beside loud ones.
       const size = Math.max((level / (analysis.loudest || 1)) ** 0.7 * (WAVE_HEIGHT - 12), 1);
       const label = analysis.nearestFrame(seconds)?.label;
-      if (lanes.includes(label)) paint(deck.colour(label), 1);
+      if (tracks.includes(label)) paint(player.colour(label), 1);
       else paint(ink, 0.45);
       pen.fillRect(left, (WAVE_HEIGHT - size) / 2, BAR_PITCH - 1, size);
     }
@@ -66,10 +66,10 @@ export function plot(canvas, analysis, lanes, deck) {
     return [{ ...first, left: Math.min(first.left, 0) }, ...points, { ...last, left: end }];
   }
 
-  function lane(label, index) {
-    const top = WAVE_HEIGHT + index * LANE_HEIGHT;
-    const floor = top + LANE_HEIGHT - 7;
-    const y = (value) => floor - value * (LANE_HEIGHT - 12);
+  function track(label, index) {
+    const top = WAVE_HEIGHT + index * TRACK_HEIGHT;
+    const floor = top + TRACK_HEIGHT - 7;
+    const y = (value) => floor - value * (TRACK_HEIGHT - 12);
     const points = curve(label);
     const path = new Path2D();
     points.forEach(({ left, value }, at) => {
@@ -78,22 +78,22 @@ export function plot(canvas, analysis, lanes, deck) {
       const between = (before.left + left) / 2;
       path.bezierCurveTo(between, y(before.value), between, y(value), left, y(value));
     });
-    paint(deck.colour(label), 0.9);
+    paint(player.colour(label), 0.9);
     pen.stroke(path);
     path.lineTo(points.at(-1).left, floor);
     path.lineTo(points[0].left, floor);
-    paint(deck.colour(label), 0.22);
+    paint(player.colour(label), 0.22);
     pen.fill(path);
 
     pen.beginPath();
     for (const event of events.filter((event) => event.label === label)) {
       pen.roundRect(x(event.start), floor + 1, Math.max(x(event.end) - x(event.start), 2), 5, 2.5);
     }
-    paint(deck.colour(label), 1);
+    paint(player.colour(label), 1);
     pen.fill();
   }
 
   axis();
   waveform();
-  if (frames.length) lanes.forEach(lane);
+  if (frames.length) tracks.forEach(track);
 }

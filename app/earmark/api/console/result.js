@@ -18,7 +18,7 @@ export class Result {
   #eventLimit = EVENTS_A_PAGE;
   #eventButtons = new Map();
   #version = element("span.chip", { hidden: true });
-  #verdict = element("h2.verdict");
+  #answer = element("h2.answer");
   #facts = element("p.facts.muted", { role: "status" });
   #bars = element("ol.bars", { ariaLabel: "Most probable classes" });
   #notes = element("div.notes");
@@ -28,11 +28,11 @@ export class Result {
   #events = element("ol.events", { ariaLabel: "Events" });
   #more = button("Show more events", () => {
     this.#eventLimit *= 4;
-    this.deck.changed();
+    this.player.changed();
   });
 
-  constructor(name, deck, signal) {
-    Object.assign(this, { deck, signal, timeline: new Timeline(this.analysis, deck, signal) });
+  constructor(name, player, signal) {
+    Object.assign(this, { player, signal, timeline: new Timeline(this.analysis, player, signal) });
     const source = element("p.name.row", {}, element("bdi", {}, name), this.#version);
     this.body = element("div.stack", { hidden: true }, [
       this.timeline.node,
@@ -42,21 +42,21 @@ export class Result {
       this.#more,
     ]);
     this.node = element("article.result.card.stack", { ariaBusy: "true" }, [
-      element("header", {}, element("div", {}, source, this.#verdict, this.#facts), this.#bars),
+      element("header", {}, element("div", {}, source, this.#answer, this.#facts), this.#bars),
       this.#notes,
       this.body,
     ]);
-    deck.addEventListener("change", () => this.#update());
-    deck.addEventListener("colourchange", () => {
+    player.addEventListener("change", () => this.#update());
+    player.addEventListener("colourchange", () => {
       for (const node of this.node.querySelectorAll("[data-label]")) {
-        tint(node, node.dataset.label, deck);
+        tint(node, node.dataset.label, player);
       }
     });
   }
 
   add = (item) => {
     this.analysis.add(item);
-    this.deck.measure(this.analysis.duration, item.type === "summary");
+    this.player.measure(this.analysis.duration, item.type === "summary");
   };
 
   async classify(file, model) {
@@ -72,7 +72,7 @@ export class Result {
       await finished;
       this.#conclude(this.analysis.summary);
     } catch (error) {
-      this.#verdict.textContent = this.#facts.textContent = "";
+      this.#answer.textContent = this.#facts.textContent = "";
       this.#bars.replaceChildren();
       this.#notes.append(problemNote(error));
     }
@@ -94,11 +94,11 @@ export class Result {
 
   #showAnswer({ label, probabilities }) {
     const best = ranked(probabilities).slice(0, BARS);
-    this.#verdict.textContent = label ?? (best.length ? "None of its classes" : "Silence");
-    this.#verdict.classList.toggle("muted", label === null);
+    this.#answer.textContent = label ?? (best.length ? "None of its classes" : "Silence");
+    this.#answer.classList.toggle("muted", label === null);
     this.#bars.replaceChildren(
       ...best.map(([name, probability]) => {
-        const bar = tint(element("span.bar"), name, this.deck);
+        const bar = tint(element("span.bar"), name, this.player);
         bar.style.setProperty("--share", probability);
         return element("li", { title: name }, element("bdi", {}, name), bar, percent(probability));
       }),
@@ -106,15 +106,15 @@ export class Result {
   }
 
   #update() {
-    const { analysis, deck } = this;
+    const { analysis, player } = this;
     this.body.hidden = !analysis.duration;
     if (this.body.hidden) return;
     this.timeline.update();
-    this.#unplayable.hidden = !deck.audio.error;
+    this.#unplayable.hidden = !player.audio.error;
     this.#listEvents();
     if (!this.working) return;
     if (this.#facts.textContent !== this.working) this.#facts.textContent = this.working;
-    if (deck.live && analysis.frames.length) this.#showAnswer(analysis.frames.at(-1));
+    if (player.live && analysis.frames.length) this.#showAnswer(analysis.frames.at(-1));
   }
 
   #listEvents() {
@@ -122,7 +122,7 @@ export class Result {
     this.#eventCount.textContent = count(events.length, "event");
     this.#more.hidden = events.length <= this.#eventLimit;
     const limit = this.#eventLimit;
-    const listed = this.deck.live ? events.slice(-limit) : events.slice(0, limit);
+    const listed = this.player.live ? events.slice(-limit) : events.slice(0, limit);
     // Buttons that stay are left where they are, so that they keep the focus.
     const buttons = new Map(listed.map((e) => [e, this.#eventButtons.get(e) ?? this.#button(e)]));
     for (const [event, item] of this.#eventButtons) if (!buttons.has(event)) item.remove();
@@ -136,8 +136,8 @@ export class Result {
 
   #button(event) {
     const { label, start, end, probability } = event;
-    const play = element("button", { onclick: () => this.deck.playEvent(event), title: label }, [
-      labelTag(label, this.deck),
+    const play = element("button", { onclick: () => this.player.playEvent(event), title: label }, [
+      labelTag(label, this.player),
       element("span.muted", {}, `${clock(start)} – ${clock(end)}`),
       element("span.muted", {}, percent(probability)),
     ]);

@@ -1,8 +1,8 @@
-import { Deck } from "./player.js";
+import { Player } from "./player.js";
 import { Result } from "./result.js";
 
 /** A place on the page for one recording at a time. The next one cancels the work on the last. */
-export class Stage {
+export class Viewer {
   #work = new AbortController();
   file = null;
 
@@ -22,8 +22,8 @@ export class Stage {
   /** Empty cards for one recording, which play and zoom together. */
   open(name, cards = 1) {
     const signal = this.clear();
-    const deck = (this.deck = new Deck(signal));
-    const results = Array.from({ length: cards }, () => new Result(name, deck, signal));
+    const player = (this.player = new Player(signal));
+    const results = Array.from({ length: cards }, () => new Result(name, player, signal));
     this.node.append(...results.map((result) => result.node));
     return results;
   }
@@ -31,11 +31,11 @@ export class Stage {
   classify(file, ...models) {
     const results = this.open(file.name, models.length);
     this.file = file;
-    this.deck.load(file);
+    this.player.load(file);
     results.forEach((result, index) => result.classify(file, models[index]));
   }
 
   pause() {
-    this.deck?.audio.pause();
+    this.player?.audio.pause();
   }
 }
