@@ -3,6 +3,13 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 PIP = .venv/bin/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
+# On Linux, PyTorch's default build brings about 3 GB of CUDA, which only NVIDIA's driver can use.
+# `make run CPU_TORCH_INDEX=` takes the default build all the same.
+NVIDIA_DRIVER = $(wildcard /proc/driver/nvidia)$(shell command -v nvidia-smi)
+ifeq ($(shell uname -s)$(NVIDIA_DRIVER),Linux)
+CPU_TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+endif
+
 .PHONY: run install test lint gpu
 
 run: install
@@ -28,10 +35,19 @@ gpu: test
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml constraints.txt | .venv/bin/python
+# One command, so that pip installs both or neither: the default torchaudio does not import beside
+# a CPU build of torch. The installs below find their pins met, and keep these builds.
+.venv/.cpu-torch-tried: constraints.txt | .venv/bin/python
+ifneq ($(CPU_TORCH_INDEX),)
+	$(PIP) --no-deps --retries 0 --timeout 10 --index-url $(CPU_TORCH_INDEX) torch torchaudio \
+		|| echo "PyTorch's CPU builds could not be fetched. Installing its default builds instead."
+endif
+	touch $@
+
+.venv/.installed: pyproject.toml .venv/.cpu-torch-tried
 	$(PIP) --editable .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | .venv/bin/python
+.venv/.installed-dev: pyproject.toml .venv/.cpu-torch-tried
 	$(PIP) --editable '.[dev]'
 	touch $@ .venv/.installed
