@@ -57,7 +57,7 @@ def _merged(events: Sequence[Event]) -> list[Event]:
     merged: list[Event] = []
     for event in sorted(events, key=lambda event: (event.label, event.start)):
         if merged and merged[-1].label == event.label and event.start <= merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, event.end))
+            merged[-1] = replace(merged[-1], end=max(merged[-1].end, event.end))
         else:
             merged.append(event)
     return merged

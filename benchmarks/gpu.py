@@ -68,7 +68,7 @@ def compare(source: str) -> str:
     runner = load_cuda_runner(bundle, "cuda:0")
     frames = (runner.batch_samples - network.frame_samples) // hop + 1
     batches = [[span_of(bundle, frames, seed)] for seed in range(8)] * 16
-    with ThreadPoolExecutor(runner.lanes) as lanes:
+    with ThreadPoolExecutor(runner.workers) as lanes:
         seconds = median_seconds(lambda: list(lanes.map(runner.score, batches)))
     ours = len(batches) * frames / seconds
 

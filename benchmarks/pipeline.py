@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from earmark.audio.info import AudioInfo
-from earmark.formats.exports import Format, Writer
+from earmark.formats.exports import Format, Writer, options_for
 from earmark.inference.options import Options
 from earmark.inference.pipeline import Pipeline
 from earmark.inference.results import ModelId
@@ -47,7 +47,7 @@ class Canned(Runner):
 
     def score(self, spans: Sequence[Span]) -> Scores:
         logits = self._logits[: sum(len(span.starts) for span in spans)]
-        return Scores(logits, logits)
+        return Scores(logits, logits[:, :1])
 
 
 def measure(seconds: int, classes: int, top_k: int, format: Format) -> tuple[float, int, int]:
@@ -56,12 +56,12 @@ def measure(seconds: int, classes: int, top_k: int, format: Format) -> tuple[flo
     network = Network(architecture="canned", sample_rate=RATE, frame_samples=15_360, layers=layers)
     labels = tuple(f"class {index}" for index in range(classes))
     bundle = Bundle(Manifest(network=network, labels=labels, activation="sigmoid"), {})
-    scorer, options = Canned(classes), Options(top_k=top_k)
+    scorer, options = Canned(classes), options_for(format, Options(top_k=top_k))
     block = np.random.default_rng(0).standard_normal(BLOCK_SECONDS * RATE, np.float32)
     repeats, size, began = max(1, 10_000 // seconds), 0, time.process_time()
     for _ in range(repeats):
         pipeline = Pipeline(bundle, scorer, options)
-        with Writer(format, bundle.manifest, options) as writer:
+        with Writer(format, options) as writer:
             blocks = range(seconds // BLOCK_SECONDS)
             size = sum(len(writer.write(pipeline.push(block, RATE))) for _ in blocks)
             size += len(writer.write(pipeline.finish()))

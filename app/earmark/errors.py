@@ -1,5 +1,8 @@
 """Every failure that a user is meant to read. A message names the cause and the fix."""
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 
 class EarmarkError(Exception):
     """`code` is stable, so programs can match on it."""
@@ -60,3 +63,12 @@ class Unavailable(EarmarkError):
     """Something that Earmark depends on is missing or down: a device, the database, storage."""
 
     code = "unavailable"
+
+
+def invalid_parameters(faults: Iterable[Mapping[str, Any]]) -> InvalidInput:
+    """From pydantic's list of errors."""
+    sentences = []
+    for fault in list(faults)[:5]:
+        names = [part for part in fault["loc"] if isinstance(part, str)] or ["body"]
+        sentences.append(f"`{names[-1][:100]}`: {fault['msg'].removeprefix('Value error, ')}.")
+    return InvalidInput(" ".join(sentences), code="invalid_parameter")

@@ -1,13 +1,22 @@
 """The `EARMARK_*` environment variables. Only entry points read them."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from earmark.audio.limits import AudioLimits
+from earmark.errors import InvalidInput
 
 ANY_CASE = BeforeValidator(str.lower)
 
@@ -36,6 +45,15 @@ class Settings(BaseSettings):
     max_seconds: PositiveFloat = AudioLimits.max_seconds
     max_channels: PositiveInt = AudioLimits.max_channels
     max_sample_rate: PositiveInt = AudioLimits.max_sample_rate
+
+    def __init__(self, **given: Any) -> None:
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            problems = (
+                f"EARMARK_{each['loc'][0]}: ".upper() + each["msg"] for each in error.errors()
+            )
+            raise InvalidInput(f"{'. '.join(problems)}.") from None
 
     @property
     def audio_limits(self) -> AudioLimits:

@@ -1,5 +1,4 @@
 import base64
-import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -11,11 +10,10 @@ from huggingface_hub.errors import HfHubHTTPError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from earmark import Model
 from earmark.api.schemas import Classification
 from earmark.api.uploads import MEMORY_BYTES
-from earmark.audio.limits import AudioLimits
 from earmark.formats.exports import MEDIA_TYPES
-from earmark.inference.classify import classify
 from earmark.inference.options import Options
 from earmark.inference.results import ModelId
 from earmark.model import archive
@@ -43,7 +41,7 @@ def pieces(data, size):
 def locally(data, format="json", **fields):
     bundle, options = archive.read_folder(STARTER), Options(**fields)
     runner, model = load_runner(bundle, "cpu"), ModelId("starter", 1)
-    items = classify(io.BytesIO(data), model, bundle, runner, options, AudioLimits())
+    items = Model(bundle, runner, model).updates(data, options=options)
     return scorers.written(format, bundle, options, items)
 
 

@@ -60,13 +60,13 @@ def archive(home, tmp_path, monkeypatch):
 @pytest.fixture
 def worked_on(monkeypatch):
     """The recordings that were really classified."""
-    names, real = [], local.classify
+    names, real = [], local.Model.updates
 
-    def classify(file, *arguments, **keywords):
+    def updates(model, file, **keywords):
         names.append(os.path.relpath(file.name))
-        return real(file, *arguments, **keywords)
+        return real(model, file, **keywords)
 
-    monkeypatch.setattr(local, "classify", classify)
+    monkeypatch.setattr(local.Model, "updates", updates)
     return names
 
 

@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 from benchmarks.bundles import noise
-from earmark.formats import exports, spools
+from earmark.formats import spools
 from earmark.formats.exports import MEDIA_TYPES, Writer
 from earmark.inference.options import Options
 from tests.support.scorers import RATE, Echo, export, respond, results, saying, toy
@@ -86,7 +86,7 @@ def test_many_classes_are_listed_most_probable_first(top_k):
 
 def shrink_spools(monkeypatch, chunk_bytes, chunk_events):
     monkeypatch.setattr(spools, "CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr(exports, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr("earmark.formats.export.CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr(spools, "CHUNK_EVENTS", chunk_events)
 
 
@@ -108,7 +108,7 @@ def test_memory_stays_flat(format, monkeypatch):
     def peak_bytes(blocks):
         scorer = Echo(bundle)
         tracemalloc.start()
-        with Writer(format, bundle.manifest, options) as writer:
+        with Writer(format, options) as writer:
             for item in results(bundle, scorer, [block] * blocks, options):
                 writer.write(item)
                 scorer.submissions.clear()

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from earmark.errors import InvalidInput
 from earmark.inference.events import EventFinder
 from earmark.inference.options import Options
-from earmark.inference.results import Frames
+from earmark.inference.results import FrameTable
 from tests.support.scorers import respond, saying, toy
 
 LABELS = ("Dog", "Speech, child: shouting")
@@ -106,10 +106,11 @@ def test_streaming_finds_what_the_definition_gives(rows, hop_tenths, gap_tenths,
         expected += [(end / 10, label, start / 10) for start, end in spans]
 
     tenths, flags = np.arange(len(rows)) * hop_tenths, np.ones(len(rows), bool)
-    frames = Frames(tenths / 10, (tenths + 10) / 10, np.float32(rows).reshape(-1, 2), flags, flags)
+    table = np.float32(rows).reshape(-1, 2)
+    frames = FrameTable(tenths / 10, (tenths + 10) / 10, flags, table, table, table, flags - 1)
     finder = EventFinder(LABELS, [0.5, 0.5], Options(merge_gap=gap_tenths / 10))
     found = []
     for low, high in pairwise([0, *sorted(cuts), 25]):
-        found += finder.push(Frames(*(column[low:high] for column in frames)))
+        found += finder.push(FrameTable(*(column[low:high] for column in frames)))
     found += finder.finish()
     assert [(event.end, event.label, event.start) for event in found] == sorted(expected)

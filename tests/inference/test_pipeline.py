@@ -53,14 +53,14 @@ def test_only_a_short_recording_is_padded(padding, rest):
     *_, last, _ = results(bundle, scorer, [np.float32([0.5, 0.25])], Options())
     ((span,),) = scorer.submissions
     assert (len(span.samples), span.samples[2:5].tolist()) == (RATE, rest)
-    assert last.frames.ends.tolist() == [0.002]
+    assert last.table.ends.tolist() == [0.002]
 
 
 @pytest.mark.parametrize("samples", [1, 2, 44_099, 44_101, 100_003])
 def test_times_are_those_of_the_upload(samples):
     bundle = toy()
     *_, last, summary = results(bundle, Echo(bundle), [noise(samples)], Options(), rate=44_100)
-    assert last.frames.ends[-1] == summary.audio.duration == samples / 44_100
+    assert last.table.ends[-1].round(6) == summary.audio.duration == samples / 44_100
 
 
 def test_a_stream_without_audio_has_no_frames():
@@ -158,7 +158,7 @@ def test_the_judge_decides_labels_but_not_probabilities(monkeypatch):
 
 def test_a_live_frame_leaves_with_its_last_sample():
     stream = Pipeline(bundle := toy(), Echo(bundle), Options(overlap=0.5), live=True)
-    counts = [len(stream.push(noise(size), RATE).frames.starts) for size in (999, 1, 499, 1, 1000)]
+    counts = [len(stream.push(noise(size), RATE).table.starts) for size in (999, 1, 499, 1, 1000)]
     assert counts == [0, 1, 0, 1, 2]
 
 
@@ -177,7 +177,7 @@ def test_submissions_are_bounded_and_may_run_ahead():
 
     scorer = Lazy(bundle := toy())
     *updates, _ = results(bundle, scorer, [noise(200 * RATE)], Options(), ahead=3)
-    assert np.concatenate([each.frames.starts for each in updates]).tolist() == list(range(200))
+    assert np.concatenate([each.table.starts for each in updates]).tolist() == list(range(200))
     assert (scorer.most_waiting, scorer.waiting) == (4, 0)
     assert max(len(span.samples) for spans in scorer.submissions for span in spans) <= 20 * RATE
 

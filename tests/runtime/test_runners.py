@@ -19,6 +19,7 @@ from earmark.model.network import Network
 from earmark.networks.architectures import ARCHITECTURES
 from earmark.runtime.folding import fold, steps_of
 from earmark.runtime.onnx import runner as cpu
+from earmark.runtime.onnx.zero_tail import ZeroTail
 from earmark.runtime.runners import load_runner, resolve_device
 from earmark.runtime.scoring import Span
 from earmark.runtime.torch.reference import ReferenceRunner, seal
@@ -217,9 +218,18 @@ def test_the_cpu_runner_does_not_import_pytorch():
 
 def test_onnx_runtime_leaves_no_trace_of_telemetry(tmp_path):
     code = (
-        "from earmark.runtime.runners import load_runner; from benchmarks.bundles import make_bundle; "
-        "load_runner(make_bundle(), 'cpu')"
+        "from earmark.runtime.runners import load_runner; "
+        "from benchmarks.bundles import make_bundle; load_runner(make_bundle(), 'cpu')"
     )
     # With telemetry on, it would store an identifier for this machine here.
     subprocess.run([sys.executable, "-c", code], env={"HOME": str(tmp_path)}, check=True)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_graph_for_a_single_frame_is_warmed_and_checked_too(monkeypatch):
+    bundle = make_bundle("m5", frame_seconds=1, overlap=0.5)
+    load_runner(bundle, "cpu")
+    score = ZeroTail.score
+    monkeypatch.setattr(ZeroTail, "score", lambda self, frame: score(self, frame / 2))
+    with pytest.raises(InvalidBundle, match="away from those recorded"):
+        load_runner(bundle, "cpu")

@@ -25,7 +25,7 @@ class Device(Runner):
     """A frame's score is its one sample. While `gated`, each batch waits to be let through."""
 
     def __init__(self, lanes=1, batch_samples=100, gated=True):
-        self.lanes, self.batch_samples = lanes, batch_samples
+        self.workers, self.batch_samples = lanes, batch_samples
         self.batches, self.threads = [], []
         self.gate = threading.Semaphore(0 if gated else 10**9)
         self.model = LoadedModel(ModelId("fake", 1), None, self)
@@ -153,7 +153,7 @@ def test_cancelled_work_is_skipped(batcher):
 
 @given(
     recordings=st.lists(st.lists(st.integers(1, 6), min_size=1, max_size=8), max_size=8),
-    lanes=st.integers(1, 3),
+    workers=st.integers(1, 3),
     batch_samples=st.integers(1, 20),
 )
 def test_everyone_gets_their_own_scores(recordings, lanes, batch_samples):

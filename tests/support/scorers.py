@@ -33,7 +33,7 @@ class Echo(Runner):
     def score(self, spans):
         self.submissions.append(spans)
         rows = np.stack([s.samples[at : at + self.classes] for s in spans for at in s.starts])
-        return Scores(rows, rows)
+        return Scores(rows, rows[:, :1])
 
 
 def saying(rows, activation="softmax"):
@@ -56,7 +56,7 @@ def results(bundle, scorer, blocks, options, rate=RATE, **keywords):
 
 
 def written(format, bundle, options, items):
-    with Writer(format, bundle.manifest, options) as writer:
+    with Writer(format, options) as writer:
         return (b"".join(map(writer.write, items)) + b"".join(writer.rest())).decode()
 
 

@@ -12,7 +12,7 @@ from earmark.api.uploads import Upload, stalled
 from earmark.api.waiting import in_thread, model_for
 from earmark.formats.exports import MEDIA_TYPES
 from earmark.inference.events import event_thresholds
-from earmark.serving.jobs import Chunks, Job, classify_file
+from earmark.serving.jobs import Chunks, Job, export_file
 from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
 
@@ -43,7 +43,7 @@ class Classify:
         return query
 
     def work(self, file: BinaryIO, model: LoadedModel, query: ClassifyQuery) -> Chunks:
-        return classify_file(self.service, file, model, query, query.format)
+        return export_file(self.service, file, model, query, query.format)
 
     async def _answer(self, job: Job, query: ClassifyQuery, scope: Scope, send: Send) -> None:
         """The status waits for the first bytes, so a refusal is never a 200."""

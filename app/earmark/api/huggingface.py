@@ -1,6 +1,7 @@
 """`POST /huggingface`: what `InferenceClient.audio_classification` sends and expects."""
 
 import io
+from contextlib import closing
 from typing import Annotated, BinaryIO, Literal
 
 import orjson
@@ -8,10 +9,10 @@ from pydantic import Base64Bytes, BaseModel, Field, ValidationError
 from starlette.types import Scope
 
 from earmark.api.classify import Classify
-from earmark.api.problems import invalid
 from earmark.api.queries import ClassifyQuery, ModelQuery, parse_query
-from earmark.errors import InvalidInput, LimitExceeded
-from earmark.serving.jobs import Chunks
+from earmark.errors import InvalidInput, LimitExceeded, invalid_parameters
+from earmark.inference.results import Summary
+from earmark.serving.jobs import Chunks, classify_file
 from earmark.serving.model import LoadedModel
 
 MAX_JSON_BYTES = 64 << 20  # JSON is parsed in memory
@@ -48,12 +49,13 @@ class HuggingFace(Classify):
                 )
             if parameters and parameters.top_k is not None:
                 query = query.model_copy(update={"top_k": parameters.top_k})
-        summary = b""
-        for lines in super().work(file, model, query.model_copy(update={"format": "ndjson"})):
-            summary = lines or summary
-            yield b""
-        ranked = list(orjson.loads(summary)["probabilities"].items())[: query.top_k or None]
-        yield orjson.dumps([{"label": label, "score": score} for label, score in ranked])
+        with closing(classify_file(self.service, file, model, query)) as items:
+            for item in items:
+                if isinstance(item, Summary):
+                    ranked = list(item.probabilities.items())[: query.top_k or None]
+                    yield orjson.dumps([{"label": name, "score": score} for name, score in ranked])
+                else:
+                    yield b""
 
 
 def _parse(file: BinaryIO) -> HuggingFaceRequest:
@@ -66,4 +68,4 @@ def _parse(file: BinaryIO) -> HuggingFaceRequest:
     try:
         return HuggingFaceRequest.model_validate_json(data)
     except ValidationError as error:
-        raise invalid(error.errors()) from error
+        raise invalid_parameters(error.errors()) from error

@@ -2,9 +2,9 @@
 
 import errno
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from earmark import errors
-from earmark.errors import EarmarkError, InvalidInput, Unavailable
+from earmark.errors import EarmarkError, Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -99,21 +99,12 @@ def problem_line(error: Exception, scope: Scope) -> bytes:
     return problem.model_dump_json().encode() + b"\n"
 
 
-def invalid(faults: Iterable[Mapping[str, Any]]) -> InvalidInput:
-    """From pydantic's list of errors."""
-    sentences = []
-    for fault in list(faults)[:5]:
-        names = [part for part in fault["loc"] if isinstance(part, str)] or ["body"]
-        sentences.append(f"`{names[-1][:100]}`: {fault['msg'].removeprefix('Value error, ')}.")
-    return InvalidInput(" ".join(sentences), code="invalid_parameter")
-
-
 def translate_framework_errors(app: FastAPI) -> None:
     """They become Earmark's, and so take the same way out as all others."""
 
     async def on_validation(request: Request, error: Exception) -> NoReturn:
         assert isinstance(error, RequestValidationError)
-        raise invalid(error.errors())
+        raise errors.invalid_parameters(error.errors())
 
     async def on_http(request: Request, error: Exception) -> NoReturn:
         assert isinstance(error, HTTPException)

@@ -4,9 +4,8 @@ from functools import lru_cache
 from typing import Annotated, TypeVar
 from urllib.parse import parse_qs
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from earmark.api.problems import invalid
 from earmark.errors import InvalidInput
 from earmark.formats.exports import Format
 from earmark.inference.options import Options
@@ -35,21 +34,12 @@ Query = TypeVar("Query", bound=ModelQuery)
 
 @lru_cache(maxsize=256)
 def parse_query(kind: type[Query], query_string: bytes) -> Query:
-    """A misspelt or contradicting parameter is refused: ignoring it would give a wrong answer."""
     fields: dict[str, object] = {}
     for name, values in parse_qs(query_string.decode(errors="replace")).items():
-        if name not in kind.model_fields:
-            raise InvalidInput(
-                f"There is no parameter {name[:100]!r}. There are: {', '.join(kind.model_fields)}.",
-                code="invalid_parameter",
-            )
-        if kind.model_fields[name].default == ():
-            fields[name] = tuple(values)
+        if name not in kind.model_fields or kind.model_fields[name].default == ():
+            fields[name] = values
         elif len(set(values)) > 1:
             raise InvalidInput(f"`{name}` is given twice. Give it once.", code="invalid_parameter")
         else:
             fields[name] = values[0].lower() if name in ANY_CASE else values[0]
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise invalid(error.errors()) from error
+    return kind.parse(fields)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from earmark.batch.local import Model, Threads, one_core
+from earmark.batch.local import Portable, Threads, one_core
 from earmark.batch.sources import Source
 from earmark.batch.work import Engine, Task, Warnings, pieces
 from earmark.errors import EarmarkError, InvalidInput, Unavailable
@@ -50,7 +50,7 @@ def _classify(shared: list[Any], source: Source) -> Iterator[bytes | Warnings | 
 
 
 class Cluster(Engine):
-    def __init__(self, task: Task, model: Model, jobs: int) -> None:
+    def __init__(self, task: Task, model: Portable, jobs: int) -> None:
         super().__init__(task, jobs)
         self._shared = [ray.put((task, model))]
         # Ray would resume a lost task in mid-result, and another CPU may round a digit differently.
@@ -84,7 +84,7 @@ class Cluster(Engine):
 
 
 @contextmanager
-def cluster_engine(task: Task, model: Model, address: str, jobs: int | None) -> Iterator[Engine]:
+def cluster_engine(task: Task, model: Portable, address: str, jobs: int | None) -> Iterator[Engine]:
     host, _, port = address.rpartition(":")
     if address != "auto" and ("/" in host or not (host and port.isdecimal())):
         raise InvalidInput(

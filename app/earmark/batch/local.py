@@ -5,9 +5,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -16,58 +15,57 @@ from typing import Literal, NamedTuple
 from earmark.audio.limits import AudioLimits
 from earmark.batch.sources import Source
 from earmark.batch.work import Engine, Groups, StreamingEngine, Task, Warnings
+from earmark.classifier import Model
 from earmark.errors import EarmarkError
-from earmark.formats.documents import Describer
-from earmark.inference.classify import classify
+from earmark.formats.documents import describe
 from earmark.inference.results import ModelId
 from earmark.model.bundle import Bundle
 from earmark.runtime.runners import load_runner
-from earmark.runtime.scoring import Scorer
-from earmark.serving.batcher import Batcher
-from earmark.serving.model import LoadedModel
 
 # Decoders hold the GIL between packets, so processes scale further than threads. Each can take a
 # few tenths of a second to start, which about this much audio repays.
 PROCESS_BYTES = 16 << 20
 
 Worker = tuple[BaseProcess, Connection]
-OpenScorer = Callable[[], AbstractContextManager[Scorer]]
 
 
-class Model(NamedTuple):
+class Threads(StreamingEngine):
+    def __init__(self, task: Task, model: Model, jobs: int = 1) -> None:
+        super().__init__(task, jobs)
+        self._model = model
+
+    def _groups(self, source: Source) -> Groups:
+        with (
+            source.path.open("rb") as file,
+            closing(self._model.updates(file, options=self.task.options)) as items,
+        ):
+            for item in items:
+                self._check_stopped()
+                yield from describe(item)
+
+
+class Portable(NamedTuple):
+    """A model as it is sent to another process."""
+
     id: ModelId
     bundle: Bundle
     limits: AudioLimits
 
-
-class Threads(StreamingEngine):
-    def __init__(
-        self, task: Task, model: Model, scorer: OpenScorer, jobs: int = 1, ahead: int = 0
-    ) -> None:
-        super().__init__(task, jobs)
-        self._model, self._scorer, self._ahead = model, scorer, ahead
-
-    def _groups(self, source: Source) -> Groups:
-        (model, bundle, limits), options = self._model, self.task.options
-        describe = Describer(bundle.manifest, options)
-        with source.path.open("rb") as file, self._scorer() as scorer:
-            items = classify(file, model, bundle, scorer, options, limits, ahead=self._ahead)
-            with closing(items):
-                for item in items:
-                    self._check_stopped()
-                    yield from describe(item)
+    def load(self, device: str, workers: int) -> Model:
+        runner = load_runner(self.bundle, device)
+        runner.workers = min(runner.workers, workers)
+        return Model(self.bundle, runner, self.id, self.limits)
 
 
-def one_core(task: Task, model: Model) -> Threads:
+def one_core(task: Task, model: Portable) -> Threads:
     """The engine within a worker."""
-    runner = load_runner(model.bundle, "cpu")
-    return Threads(task, model, lambda: nullcontext(runner))
+    return Threads(task, model.load("cpu", 1))
 
 
 class Processes(Engine):
     """Each thread that asks has a worker of its own, so a crash costs only the file it was on."""
 
-    def __init__(self, task: Task, model: Model, jobs: int) -> None:
+    def __init__(self, task: Task, model: Portable, jobs: int) -> None:
         super().__init__(task, jobs)
         self._model = model
         self._workers: dict[int, Worker] = {}
@@ -147,9 +145,9 @@ def _follow_parent() -> None:
 
 @contextmanager
 def local_engine(
-    task: Task, model: Model, sources: Sequence[Source], device: str, jobs: int
+    task: Task, model: Portable, sources: Sequence[Source], device: str, jobs: int
 ) -> Iterator[Engine]:
-    runner = load_runner(model.bundle, device)  # a bad bundle fails here, not once for every file
+    loaded = model.load(device, jobs)  # a bad bundle fails here, not once for every file
     sizes = [source.size for source in sources]
     # A file that is more than one core's share of the work needs the others' help.
     balanced = sum(sizes) >= jobs * max(PROCESS_BYTES, *sizes, 0)
@@ -157,7 +155,4 @@ def local_engine(
         with closing(Processes(task, model, jobs)) as engine:
             yield engine
     else:
-        runner.lanes = min(runner.lanes, jobs)
-        with closing(Batcher(runner.lanes)) as batcher:
-            scorer = partial(batcher.scorer, LoadedModel(model.id, model.bundle, runner))
-            yield Threads(task, model, scorer, jobs, ahead=2 * runner.lanes)
+        yield Threads(task, loaded, jobs)

@@ -12,7 +12,8 @@ import orjson
 
 from earmark.batch.sources import Source, display
 from earmark.formats.documents import Group
-from earmark.formats.exports import EXPORTS, Export, Format
+from earmark.formats.export import Export
+from earmark.formats.exports import EXPORTS, Format
 from earmark.inference.options import Options
 
 Groups = Generator[Group, None, None]

@@ -50,14 +50,6 @@ class Commands(TyperGroup):
                 if error.filename
                 else f"Error: {error}"
             )
-        except ValueError as error:
-            from pydantic import ValidationError
-
-            if not (isinstance(error, ValidationError) and error.title == "Settings"):
-                raise
-            for problem in error.errors():
-                variable = "".join(f"EARMARK_{name}: ".upper() for name in problem["loc"][:1])
-                note(f"Error: {variable}{problem['msg']}.")
         raise typer.Exit(1)
 
 

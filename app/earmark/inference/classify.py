@@ -1,10 +1,9 @@
-"""Classifying one file: the decoder in front of the pipeline."""
+"""Classifying a whole recording."""
 
 from collections.abc import Generator
-from typing import BinaryIO
 
+from earmark.audio.arrays import ArrayRecording
 from earmark.audio.decode import Recording
-from earmark.audio.limits import AudioLimits
 from earmark.inference.options import Options
 from earmark.inference.pipeline import Pipeline
 from earmark.inference.results import ModelId, Summary, Update
@@ -13,20 +12,17 @@ from earmark.runtime.scoring import Scorer
 
 
 def classify(
-    file: BinaryIO,
+    recording: Recording | ArrayRecording,
     model: ModelId,
     bundle: Bundle,
     scorer: Scorer,
     options: Options,
-    limits: AudioLimits,
-    *,
     ahead: int = 0,
 ) -> Generator[Update | Summary, None, None]:
     """An update for every block, even an empty one, so that a caller can stop soon."""
-    with Recording(file, limits) as recording:
-        started_at = recording.info.started_at
-        pipeline = Pipeline(bundle, scorer, options, ahead=ahead, started_at=started_at)
-        for samples, sample_rate in recording:
-            yield pipeline.push(samples, sample_rate)
-        yield pipeline.finish()
-        yield pipeline.summary(model, recording.info)
+    started_at = recording.info.started_at
+    pipeline = Pipeline(bundle, scorer, options, ahead=ahead, started_at=started_at)
+    for samples, sample_rate in recording:
+        yield pipeline.push(samples, sample_rate)
+    yield pipeline.finish()
+    yield pipeline.summary(model, recording.info)

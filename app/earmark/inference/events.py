@@ -8,7 +8,7 @@ import numpy as np
 
 from earmark.errors import InvalidInput
 from earmark.inference.options import Options, split_threshold
-from earmark.inference.results import Event, Frames
+from earmark.inference.results import NO_CLASS, Event, FrameTable, rounded
 from earmark.model.manifest import Manifest
 
 TOLERANCE_SECONDS = 1e-7  # above the rounding of a difference of times, and below any one sample
@@ -66,9 +66,11 @@ class EventFinder:
         self._open: dict[int, _OpenEvent] = {}
         self._frames_seen = 0
 
-    def push(self, frames: Frames) -> list[Event]:
+    def push(self, frames: FrameTable) -> list[Event]:
         """The events that no later frame can extend."""
-        rows, classes = ((frames.probabilities >= self._off) & frames.known[:, None]).nonzero()
+        rows, classes = (
+            (frames.probabilities >= self._off) & (frames.classes != NO_CLASS)[:, None]
+        ).nonzero()
         values = frames.probabilities[rows, classes]
         starts, ends = frames.starts.tolist(), frames.ends.tolist()
         ended = []
@@ -103,7 +105,12 @@ class EventFinder:
         """In the order of their ends, which is the same however the frames were batched."""
         ended.sort(key=lambda pair: (pair[1].end, pair[0]))
         return [
-            Event(event.start, event.end, self._labels[index], event.probability)
+            Event(
+                rounded(event.start),
+                rounded(event.end),
+                self._labels[index],
+                rounded(event.probability),
+            )
             for index, event in ended
             if event.end - event.start >= self._min_seconds
         ]

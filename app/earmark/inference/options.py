@@ -1,10 +1,13 @@
 """What a request may ask for. The fields are the query parameters and the CLI's options."""
 
 import re
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Self, TypedDict
 
-from pydantic import AwareDatetime, Field, field_validator
+from pydantic import AwareDatetime, Field, ValidationError, field_validator
 
+from earmark.errors import InvalidInput, invalid_parameters
 from earmark.model.layers import Frozen
 from earmark.model.manifest import MAX_OVERLAP, Aggregate
 
@@ -58,6 +61,26 @@ class Options(Frozen):
         "Events then carry clock times. Default: an AudioMoth header's.",
     )
 
+    @classmethod
+    def parse(cls, fields: Mapping[str, object]) -> Self:
+        """A misspelt parameter is refused, since ignoring it would give a wrong answer."""
+        for name in fields.keys() - cls.model_fields.keys():
+            raise InvalidInput(
+                f"There is no parameter {name[:100]!r}. There are: {', '.join(cls.model_fields)}.",
+                code="invalid_parameter",
+            )
+        try:
+            return cls.model_validate({k: v for k, v in fields.items() if v is not None})
+        except ValidationError as error:
+            raise invalid_parameters(error.errors()) from None
+
+    @field_validator("threshold", "label", mode="before")
+    @classmethod
+    def _as_repeated(cls, value: object) -> object:
+        if isinstance(value, Mapping):
+            return [f"{label}:{number}" for label, number in value.items()]
+        return list(map(str, value)) if isinstance(value, list | tuple | set) else [str(value)]
+
     @field_validator("threshold")
     @classmethod
     def _check_thresholds(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -75,3 +98,19 @@ class Options(Frozen):
         if not re.fullmatch(r"(19|2\d)\d\d-.*([Zz]|[+-]\d\d:?\d\d)", text):
             raise ValueError("give a date, time and zone, such as 2026-05-01T05:30:00+02:00")
         return text
+
+
+class OptionArguments(TypedDict, total=False):
+    """`Options` as the Python API's keyword arguments."""
+
+    aggregate: Aggregate | None
+    overlap: float | None
+    top_k: int
+    frames: bool
+    waveform: bool
+    threshold: float | str | Sequence[float | str] | Mapping[str, float]
+    hysteresis: float
+    merge_gap: float
+    min_duration: float
+    label: str | Sequence[str]
+    start_time: datetime | str | None

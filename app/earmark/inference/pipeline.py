@@ -2,8 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,17 @@ from earmark.audio.info import AudioInfo
 from earmark.audio.resample import Resampler
 from earmark.inference.aggregation import Aggregator, probabilities
 from earmark.inference.events import EventFinder, event_thresholds
+from earmark.inference.listing import list_frames
 from earmark.inference.options import Options
-from earmark.inference.results import Event, Frames, ModelId, Summary, Update
+from earmark.inference.results import (
+    NO_CLASS,
+    Audio,
+    FrameTable,
+    ModelId,
+    Summary,
+    Update,
+    rounded,
+)
 from earmark.inference.unknown import Judge
 from earmark.inference.waveform import Outline
 from earmark.model.bundle import Bundle
@@ -25,8 +33,6 @@ from earmark.runtime.scoring import Pending, Scorer, Span
 # Long enough for frames to share their work, and short enough for requests to take turns.
 SPAN_SECONDS = 16
 MIN_SPAN_FRAMES = 2
-
-_NO_TIMES, _NO_FLAGS = np.empty(0), np.empty(0, np.bool_)
 
 
 class _Submission(NamedTuple):
@@ -39,7 +45,8 @@ class Pipeline:
     """`push` each block, `finish`, then ask for the `summary`.
 
     live: score each frame as soon as it is whole, rather than gather audio into spans.
-    ahead: submissions that may stay pending after `push`, so that one recording fills every lane.
+    ahead: submissions that may stay pending after `push`, so that one recording keeps every
+        worker busy.
     started_at: the recorder's clock, which `options.start_time` overrides.
     """
 
@@ -54,7 +61,9 @@ class Pipeline:
         started_at: datetime | None = None,
     ) -> None:
         manifest = self._manifest = bundle.manifest
-        self._scorer, self._top_k, self._ahead = scorer, options.top_k, ahead
+        self._scorer, self._options, self._ahead = scorer, options, ahead
+        self._widths = len(manifest.labels), manifest.network.embedding_width, len(manifest.labels)
+        self._labels = np.array(manifest.labels, object)
         self._started_at = options.start_time or started_at
         rate = self._sample_rate = manifest.network.sample_rate
         frame = self._frame_samples = manifest.network.frame_samples
@@ -70,6 +79,7 @@ class Pipeline:
         self._finder = EventFinder(manifest.labels, thresholds, options)
         self._pending = deque[_Submission]()
         self._samples_by_rate = Counter[int]()
+        self._no_frames = self._frames(_Submission(np.empty(0, np.int64), np.empty(0, bool), None))
 
     @property
     def duration(self) -> float:
@@ -84,25 +94,26 @@ class Pipeline:
     def finish(self) -> Update:
         return self._advance(self._resampler.flush(), last=True)
 
-    def summary(self, model: ModelId, audio: AudioInfo) -> Summary:
-        if self._started_at:
-            audio = replace(audio, started_at=self._started_at)
+    def summary(self, model: ModelId, info: AudioInfo) -> Summary:
+        audio = Audio(
+            rounded(info.duration), info.sample_rate, info.channels, info.complete, self._started_at
+        )
         if not self._aggregator.frames:
-            return Summary(model, audio, None, {})
+            return Summary(model, audio, None, {}, list(info.warnings))
         values, ranking = self._aggregator.result()
-        listed = ranking[: self._top_k or None].tolist()
+        listed = ranking[: self._options.top_k or None].tolist()
         # The judge takes the first of equal values, so put the winner of a tie just ahead.
         untied = values.copy()
         untied[listed[0]] = np.nextafter(untied[listed[0]], np.float32(2))
         chosen = self._judge.label(untied)
         if chosen is not None and chosen not in listed:
             listed.append(chosen)
-        labels = self._manifest.labels
-        named = dict(zip([labels[index] for index in listed], values[listed].tolist(), strict=True))
-        return Summary(model, audio, None if chosen is None else labels[chosen], named)
+        named = dict(zip(self._labels[listed], map(rounded, values[listed].tolist()), strict=True))
+        label = None if chosen is None else self._labels[chosen]
+        return Summary(model, audio, label, named, list(info.warnings))
 
     def _advance(self, samples: Floats, *, last: bool) -> Update:
-        parts: list[Frames] = []
+        parts: list[FrameTable] = []
         for stretch in self._framer.push(samples):
             self._submit([stretch])
             parts += self._collect(self._ahead)
@@ -110,17 +121,18 @@ class Pipeline:
             self._submit(self._framer.finish())
         parts += self._collect(0 if last else self._ahead)
 
-        events: list[Event] = []
-        if parts:
-            frames = Frames.join(parts)
-            events += self._finder.push(frames)
-        else:
-            none = np.empty((0, len(self._manifest.labels)), np.float32)
-            frames = Frames(_NO_TIMES, _NO_TIMES, none, _NO_FLAGS, _NO_FLAGS)
+        table = FrameTable.join(parts or [self._no_frames])
+        events = self._finder.push(table) if parts else []
         if last:
             events += self._finder.finish()
+        if self._started_at:
+            for event in events:
+                event.start_time = self._started_at + timedelta(seconds=event.start)
+                event.end_time = self._started_at + timedelta(seconds=event.end)
+        listed = parts and self._options.frames
+        frames = list_frames(table, self._labels, self._options.top_k) if listed else []
         waveform = self._outline.push(samples, last=last) if self._outline else None
-        return Update(frames, events, self._started_at, waveform)
+        return Update(frames, events, table, waveform)
 
     def _submit(self, stretches: Sequence[Stretch]) -> None:
         if not stretches:
@@ -140,7 +152,7 @@ class Pipeline:
             )
         )
 
-    def _collect(self, keep: int) -> list[Frames]:
+    def _collect(self, keep: int) -> list[FrameTable]:
         """Waits until at most `keep` submissions are pending. Takes others that are done too."""
         parts = []
         while self._pending and (
@@ -151,16 +163,19 @@ class Pipeline:
             parts.append(self._frames(self._pending.popleft()))
         return parts
 
-    def _frames(self, submission: _Submission) -> Frames:
+    def _frames(self, submission: _Submission) -> FrameTable:
         starts, heard, pending = submission
-        table = np.zeros((len(starts), len(self._manifest.labels)), np.float32)
-        known = heard.copy()
+        logits, embeddings, table = (np.zeros((len(starts), n), np.float32) for n in self._widths)
+        classes = np.full(len(starts), NO_CLASS)
         if pending is not None:
-            scores = pending.result()
+            logits[heard], embeddings[heard] = scores = pending.result()
             table[heard] = rows = probabilities(scores.logits, self._manifest)
-            known[heard] = self._judge.push(scores, rows)
+            classes[heard] = np.where(self._judge.push(scores, rows), rows.argmax(axis=1), NO_CLASS)
             self._aggregator.push(rows)
-        ends = np.minimum((starts + self._frame_samples) / self._sample_rate, self.duration)
-        if starts[-1] + self._frame_samples >= self._framer.total_samples:
-            ends[-1] = self.duration  # resampling rounds the recording's length
-        return Frames(starts / self._sample_rate, ends, table, heard, known)
+        lasts = starts + self._frame_samples
+        # Resampling rounds the recording's length.
+        ends = np.where(lasts < self._framer.total_samples, lasts / self._sample_rate, np.inf)
+        ends = np.minimum(ends, self.duration)
+        return FrameTable(
+            starts / self._sample_rate, ends, heard, logits, embeddings, table, classes
+        )

@@ -1,40 +1,96 @@
-"""What the pipeline makes of a recording. Times are seconds; classes index the model's labels."""
+"""What the pipeline makes of a recording. Fields are named as in the JSON; times are seconds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from earmark.arrays import Floats
-from earmark.audio.info import AudioInfo
+from earmark.arrays import Floats, Indices
+
+DECIMALS = 6
+NO_CLASS = -1
+
+
+def rounded(value: float) -> float:
+    """As numpy rounds, so that an event's numbers equal its frames'."""
+    return round(value * 10.0**DECIMALS) / 10.0**DECIMALS
 
 
 class ModelId(NamedTuple):
     name: str
-    version: int
+    version: int  # 0 for a bundle that was loaded from a path
 
 
-class Frames(NamedTuple):
-    """Consecutive frames, one row each."""
+@dataclass
+class Audio:
+    """The recording as it was given, not its resampled copy."""
 
-    starts: NDArray[np.float64]
-    ends: NDArray[np.float64]
-    probabilities: Floats  # [frames, classes]; zeros where silent
-    audible: NDArray[np.bool_]
-    known: NDArray[np.bool_]  # audible, and one of the model's classes
-
-    @classmethod
-    def join(cls, parts: Sequence["Frames"]) -> "Frames":
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+    duration: float
+    sample_rate: int
+    channels: int
+    complete: bool  # False for a damaged or cut-off file
+    start_time: datetime | None
 
 
-class Event(NamedTuple):
+@dataclass
+class Frame:
+    start: float
+    end: float
+    label: str | None  # None for silence, or for none of the model's classes
+    probabilities: dict[str, float]  # most probable first; empty for silence
+
+
+@dataclass
+class Event:
     start: float
     end: float
     label: str
     probability: float  # of its most probable frame
+    start_time: datetime | None = None  # by the clock, where the recording has one
+    end_time: datetime | None = None
+
+
+@dataclass
+class Summary:
+    model: ModelId
+    audio: Audio
+    label: str | None
+    probabilities: dict[str, float]  # most probable first; empty if all is silent
+    warnings: list[str]
+
+
+@dataclass
+class Result(Summary):
+    frames: list[Frame] = field(repr=False)
+    events: list[Event]
+
+
+@dataclass(eq=False)
+class Embeddings:
+    """One row for each frame."""
+
+    starts: NDArray[np.float64]
+    ends: NDArray[np.float64]
+    vectors: Floats
+
+
+class FrameTable(NamedTuple):
+    """Consecutive frames as arrays, one row each. The network's outputs are zero where silent."""
+
+    starts: NDArray[np.float64]
+    ends: NDArray[np.float64]
+    audible: NDArray[np.bool_]
+    logits: Floats
+    embeddings: Floats
+    probabilities: Floats
+    classes: Indices  # of each frame's label, or NO_CLASS
+
+    @classmethod
+    def join(cls, parts: Sequence["FrameTable"]) -> "FrameTable":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Waveform(NamedTuple):
@@ -43,17 +99,11 @@ class Waveform(NamedTuple):
     peaks: Floats
 
 
-class Update(NamedTuple):
+@dataclass(eq=False)
+class Update:
     """What has become final since the update before."""
 
-    frames: Frames
-    events: Sequence[Event]
-    started_at: datetime | None = None  # the recording's clock, where known
+    frames: list[Frame]  # empty if the option `frames` is off
+    events: list[Event]
+    table: FrameTable = field(repr=False)
     waveform: Waveform | None = None
-
-
-class Summary(NamedTuple):
-    model: ModelId
-    audio: AudioInfo
-    label: str | None
-    probabilities: dict[str, float]  # the `top_k` most probable, in order; empty if all is silent

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -57,7 +58,7 @@ class Network(Frozen):
     def classes(self) -> int:
         return output_shape(self.layers, self.input).channels
 
-    @property
+    @cached_property
     def embedding_width(self) -> int:
         return output_shape(self.layers[:-1], self.input).channels
 

@@ -15,12 +15,15 @@ _ROUNDING = 1e-4  # float32's own share of a large logit
 
 def check_parity(runner: Runner, bundle: Bundle, tolerance: float) -> None:
     expected = bundle.tensors.get(PROBE_LOGITS)
-    logits = runner.score([Span(*probe(bundle.manifest))]).logits
+    samples, starts = probe(bundle.manifest)
+    # A runner may score a single frame in another way, so the last one is also scored alone.
+    together, alone = (runner.score([Span(samples, some)]).logits for some in (starts, starts[-1:]))
+    logits = np.concatenate([together, alone])
     if not np.isfinite(logits).all():
         raise InvalidBundle("The network's output is not finite. Its training may have diverged.")
-    if expected is None or expected.shape != logits.shape:
+    if expected is None or expected.shape != together.shape:
         raise InvalidBundle(f"The bundle's {PROBE_LOGITS} is missing or of the wrong shape.")
-    error = np.abs(logits - expected).max()
+    error = np.abs(logits - np.concatenate([expected, expected[-1:]])).max()
     if not error <= tolerance * bundle.manifest.temperature + _ROUNDING * np.abs(expected).max():
         raise InvalidBundle(
             f"On {runner.device}, the network's logits are {error:.2g} away from those recorded "

@@ -1,7 +1,7 @@
 """What the pipeline asks of a network, and what it gets back."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -45,7 +45,7 @@ class Runner:
 
     device: str
     batch_samples: int  # how much audio one call of `score` should get at most
-    lanes: int  # how many calls at once keep the device busy
+    workers: int  # how many calls at once keep the device busy
 
     def score(self, spans: Sequence[Span]) -> Scores:
         raise NotImplementedError
@@ -55,3 +55,23 @@ class Runner:
         future = Future[Scores]()
         future.set_result(self.score(spans))
         return future
+
+
+class ParallelScorer:
+    """Spreads one long recording over a runner's workers. A short one starts no thread."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._pool: ThreadPoolExecutor | None = None
+        self.ahead = 2 * runner.workers  # submissions that keep them all busy
+
+    def submit(self, spans: Sequence[Span]) -> Pending:
+        if self._pool:
+            return self._pool.submit(self._runner.score, spans)
+        if self._runner.workers > 1:
+            self._pool = ThreadPoolExecutor(self._runner.workers, "earmark")
+        return self._runner.submit(spans)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)

@@ -107,7 +107,7 @@ class Batcher:
             while not work.done():
                 own = (each for each in self._ahead if each.ticket is ticket)
                 # Helpers are not counted: a short clip never waits for a long one's spare work.
-                is_free = self._callers < ticket.model.runner.lanes
+                is_free = self._callers < ticket.model.runner.workers
                 if is_free and (batch := self._take(chain(self._awaited, own))):
                     if self._reserved_until:
                         self._reserved_until.pop()
@@ -132,7 +132,7 @@ class Batcher:
         while self._reserved_until and self._reserved_until[0] < now:
             self._reserved_until.popleft()
         taken = self._callers + self._helping + len(self._reserved_until)
-        return taken < work.ticket.model.runner.lanes
+        return taken < work.ticket.model.runner.workers
 
     def _take(self, candidates: Iterable[_Work]) -> list[_Work]:
         """The first, and as many of the others for the same version as fit beside it."""

@@ -5,10 +5,11 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import BinaryIO
 
-from earmark.formats.exports import Format, Writer
+from earmark.audio.decode import Recording
+from earmark.formats.exports import Format, Writer, options_for
 from earmark.inference.classify import classify
 from earmark.inference.options import Options
-from earmark.inference.results import Summary
+from earmark.inference.results import Summary, Update
 from earmark.serving.admission import check_disk
 from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
@@ -49,21 +50,24 @@ class Job:
 
 
 def classify_file(
-    service: Service, file: BinaryIO, model: LoadedModel, options: Options, format: Format
-) -> Chunks:
-    ahead = 2 * model.runner.lanes
-    with (
-        service.batcher.scorer(model) as scorer,
-        Writer(format, model.bundle.manifest, options) as writer,
-        closing(
-            classify(file, model.id, model.bundle, scorer, options, service.limits, ahead=ahead)
-        ) as items,
-    ):
-        for count, item in enumerate(items, 1):
+    service: Service, file: BinaryIO, model: LoadedModel, options: Options
+) -> Generator[Update | Summary, None, None]:
+    with Recording(file, service.limits) as recording, service.batcher.scorer(model) as scorer:
+        ahead = 2 * model.runner.workers
+        for item in classify(recording, model.id, model.bundle, scorer, options, ahead):
             if isinstance(item, Summary):
                 model.audio_seconds.inc(item.audio.duration)
                 model.count(item)
-            elif count % BLOCKS_BETWEEN_DISK_CHECKS == 0 and format != "ndjson":
+            yield item
+
+
+def export_file(
+    service: Service, file: BinaryIO, model: LoadedModel, options: Options, format: Format
+) -> Chunks:
+    items = classify_file(service, file, model, options_for(format, options))
+    with closing(items), Writer(format, options) as writer:
+        for count, item in enumerate(items, 1):
+            if count % BLOCKS_BETWEEN_DISK_CHECKS == 0 and format != "ndjson":
                 check_disk(0, service.settings.min_free_disk_bytes)  # its result is growing
             yield b""
             yield writer.write(item)

@@ -37,7 +37,7 @@ class LiveStream:
         self._model, self._limits, self._sample_rate = model, service.limits, sample_rate
         self._dtype = np.dtype("<i2" if encoding == "s16le" else "<f4")
         self._pipeline = Pipeline(model.bundle, service.batcher.scorer(model), options, live=True)
-        self._writer = Writer("ndjson", manifest, options)
+        self._writer = Writer("ndjson", options)
         self._hop_seconds = manifest.hop_samples(options.overlap) / manifest.network.sample_rate
         self._due_seconds = 0 if options.waveform else manifest.network.frame_seconds
         self._gathered = bytearray()
@@ -70,7 +70,7 @@ class LiveStream:
             update = self._pipeline.push(samples, self._sample_rate)
             self._model.audio_seconds.inc(len(samples) / self._sample_rate)
             if self._due_seconds:
-                self._due_seconds += len(update.frames.starts) * self._hop_seconds
+                self._due_seconds += len(update.table.starts) * self._hop_seconds
             yield self._writer.write(update)
 
     def finish(self) -> Chunks:

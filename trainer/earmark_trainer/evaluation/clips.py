@@ -45,7 +45,7 @@ def each_clip(
     work: Callable[[Floats], T], clips: Clips, runner: Runner, progress: Progress = quiet
 ) -> list[T]:
     results = []
-    with ThreadPoolExecutor(runner.lanes) as pool:
+    with ThreadPoolExecutor(runner.workers) as pool:
         for result in pool.map(lambda index: work(clips.samples(index)), range(len(clips))):
             results.append(result)
             progress(len(results), len(clips))

@@ -142,7 +142,7 @@ def _louder(samples: Floats) -> Floats:
 class _Wrapper(Runner):
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self.device, self.lanes = runner.device, runner.lanes
+        self.device, self.workers = runner.device, runner.workers
         self.batch_samples = runner.batch_samples
 
 

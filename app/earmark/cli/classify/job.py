@@ -15,7 +15,8 @@ from earmark.cli.classify.printing import Printer, Screen
 from earmark.cli.output import note
 from earmark.cores import usable_cores
 from earmark.errors import EarmarkError, InvalidInput
-from earmark.formats.exports import EXPORTS, Export, Format
+from earmark.formats.export import Export
+from earmark.formats.exports import EXPORTS, Format
 from earmark.inference.events import event_thresholds
 from earmark.inference.options import Options
 from earmark.registry.records import Version
@@ -109,7 +110,7 @@ class Command:
                 yield server, server.version
             return
 
-        from earmark.batch.local import Model, local_engine
+        from earmark.batch.local import Portable, local_engine
         from earmark.inference.results import ModelId
         from earmark.registry.registry import Registry
         from earmark.runtime.runners import resolve_device
@@ -118,7 +119,7 @@ class Command:
             chosen = registry.resolve(self.model or settings.default_model)
             bundle = registry.bundle(chosen)
         event_thresholds(bundle.manifest, task.options)  # refuses an unknown label
-        model = Model(ModelId(chosen.name, chosen.version), bundle, settings.audio_limits)
+        model = Portable(ModelId(chosen.name, chosen.version), bundle, settings.audio_limits)
         if self.ray is not None:
             from earmark.batch.cluster import cluster_engine
 

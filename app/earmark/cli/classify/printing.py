@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from earmark.batch.sources import Failure, Source, display
 from earmark.batch.work import Groups, Task, Warnings, pieces, read_ndjson
 from earmark.cli.output import note, printable
-from earmark.formats.exports import Export
+from earmark.formats.export import Export
 from earmark.formats.spools import CHUNK_BYTES
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from earmark.cli.output import printable
 from earmark.formats.documents import Document
-from earmark.formats.exports import Export
+from earmark.formats.export import Export
 from earmark.inference.options import Options
 
 BAR_CELLS = 30

@@ -37,7 +37,7 @@ class CpuRunner(Runner):
         self._zero_tail = None
         if ZeroTail.suits(layers):
             self._zero_tail = ZeroTail(layers, network.frame_samples, self._score_frames)
-        self.lanes = usable_cores()
+        self.workers = usable_cores()
         self.batch_samples = max(8 * network.sample_rate, network.frame_samples)
 
     def score(self, spans: Sequence[Span]) -> Scores:

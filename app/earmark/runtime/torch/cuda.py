@@ -39,7 +39,7 @@ class CudaRunner(TorchRunner):
 
     def __init__(self, bundle: Bundle, device: str, *, half: bool) -> None:
         super().__init__(bundle, device, half=half)
-        self.lanes = min(8, max(2, usable_cores() // 2))  # filling is the slow part
+        self.workers = min(8, max(2, usable_cores() // 2))  # filling is the slow part
         self._copying = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._computing = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._replaying = threading.Lock()

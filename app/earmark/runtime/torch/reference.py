@@ -16,7 +16,7 @@ from earmark.runtime.torch.modules import PlainNetwork
 
 class ReferenceRunner(Runner):
     device = "cpu"
-    lanes = 1
+    workers = 1
 
     def __init__(self, network: Network, tensors: Tensors) -> None:
         self.batch_samples = 16 * network.frame_samples

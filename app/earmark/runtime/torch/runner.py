@@ -15,7 +15,7 @@ from earmark.runtime.trunk import Packing, Trunk, common_hop, deepest_trunk
 
 
 class TorchRunner(Runner):
-    lanes = 1
+    workers = 1
 
     def __init__(self, bundle: Bundle, device: str, *, half: bool = False) -> None:
         self.device = device
