@@ -60,7 +60,7 @@ def test_only_a_short_recording_is_padded(padding, rest):
 def test_times_are_those_of_the_upload(samples):
     bundle = toy()
     *_, last, summary = results(bundle, Echo(bundle), [noise(samples)], Options(), rate=44_100)
-    assert last.table.ends[-1].round(6) == summary.audio.duration == samples / 44_100
+    assert last.table.ends[-1].round(6) == summary.audio.duration == round(samples / 44_100, 6)
 
 
 def test_a_stream_without_audio_has_no_frames():
