@@ -10,6 +10,7 @@ import pytest
 
 from earmark.errors import Conflict, InvalidBundle, InvalidInput, NotFound, PromotionRefused
 from earmark.model.bundle import PROBE_LOGITS
+from earmark.model.weights import dump_weights
 from earmark.registry import queries
 from tests.support.registries import open_registry, tiny_bundle
 
@@ -47,6 +48,17 @@ def test_a_bundle_comes_back_as_it_went_in(registry):
     np.testing.assert_equal(stored.tensors, bundle.tensors)
     assert (version.labels, version.metrics) == (("ü\0", "犬"), {"accuracy": 0.5})
     assert hashlib.sha256(registry.export(version)).hexdigest() == version.digest
+
+
+def test_a_manifest_and_a_report_are_fetched_without_the_weights(registry):
+    bundle = tiny_bundle(report="<p>é</p>", accuracy=0.5)
+    version = registry.publish("pets", bundle)
+    weights = dump_weights(bundle.tensors)
+    registry._storage.put(version.digest, registry.export(version).replace(weights, weights[::-1]))
+    assert registry.manifest(version) == bundle.manifest
+    assert registry.report(version) == bundle.report
+    with pytest.raises(InvalidBundle, match="checksum"):
+        registry.bundle(version)
 
 
 def test_what_is_missing_is_named_beside_what_there_is(registry):

@@ -42,7 +42,7 @@ async def get_model(service: TheService, name: Name) -> Model:
 def get_version(service: TheService, name: Name, version: Number) -> VersionDetails:
     """With its manifest: the network, the preprocessing, all metrics and the provenance."""
     record = service.registry.snapshot().version(name, version)
-    return VersionDetails(**dict(record), manifest=service.registry.bundle(record).manifest)
+    return VersionDetails(**dict(record), manifest=service.registry.manifest(record))
 
 
 @router.get("/models/{name}/versions/{version}/report", response_class=HTMLResponse)
@@ -52,4 +52,4 @@ def get_report(service: TheService, name: Name, version: Number) -> HTMLResponse
     if not record.has_report:
         raise NotFound(f"{record} has no report. `earmark train` makes one.", code="no_report")
     headers = {"Content-Security-Policy": REPORT_POLICY, "X-Content-Type-Options": "nosniff"}
-    return HTMLResponse(service.registry.bundle(record).report, headers=headers)
+    return HTMLResponse(service.registry.report(record), headers=headers)

@@ -27,14 +27,12 @@ class LocalAdmin:
         self._registry, self._actor, self._device = registry, actor, device
         self.models = registry.models
         self.resolve = registry.resolve
+        self.manifest = registry.manifest
         self.history = registry.history
         self.export = registry.export
         self.create_key = registry.keys.create
         self.list_keys = registry.keys.list
         self.revoke_key = registry.keys.revoke
-
-    def manifest(self, version: Version) -> Manifest:
-        return self._registry.bundle(version).manifest
 
     def publish(self, name: str, bundle: Bundle) -> Version:
         return self._registry.publish(name, bundle, actor=self._actor, check=self._check)

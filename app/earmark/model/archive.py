@@ -3,7 +3,8 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -26,25 +27,33 @@ Files = Mapping[str, tuple[int, Callable[[], IO[bytes]]]]  # by name: its size, 
 
 
 def pack(bundle: Bundle) -> bytes:
-    """The same bundle always gives the same bytes. Weights hardly compress, so nothing is."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in _dump(bundle).items():
-            entry = zipfile.ZipInfo(name)
-            entry.create_system, entry.external_attr = 3, 0o100644 << 16  # a plain Unix file
-            archive.writestr(entry, data)
-    return buffer.getvalue()
+    """The same bundle always gives the same bytes."""
+    return _zip(_dump(bundle))
+
+
+def pack_folder(folder: Path) -> bytes:
+    """A trusted folder's files as they are, so that the digest is the same in every release."""
+    return _zip({path.name: path.read_bytes() for path in _paths(folder)})
 
 
 def unpack(data: bytes) -> Bundle:
     _check_size("The bundle", len(data), MAX_BUNDLE_BYTES)
     if data.count(b"PK\1\2") > MAX_ZIP_ENTRIES:  # zipfile would build an object for each
         raise InvalidBundle(f"The zip holds more than {MAX_ZIP_ENTRIES} files. {ADVICE}")
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return _load(_members(archive))
-    except (*ZIP_ERRORS, OverflowError) as error:
-        raise InvalidBundle(f"This is not a whole, readable zip ({error}). {ADVICE}") from error
+    with _unzipped(io.BytesIO(data)) as files:
+        return _load(files)
+
+
+def read_manifest(file: IO[bytes]) -> Manifest:
+    """Of a zip that was checked when it was stored. The weights are not read."""
+    with _unzipped(file) as files:
+        return _parse_manifest(_read(files, MANIFEST))
+
+
+def read_report(file: IO[bytes]) -> str | None:
+    """Of a zip that was checked when it was stored. The weights are not read."""
+    with _unzipped(file) as files:
+        return _read_report(files)
 
 
 def read_zip(file: IO[bytes]) -> Bundle:
@@ -55,7 +64,7 @@ def read_zip(file: IO[bytes]) -> Bundle:
 
 
 def read_folder(folder: Path) -> Bundle:
-    paths = [folder / name for name in MAX_FILE_BYTES if (folder / name).is_file()]
+    paths = _paths(folder)
     return _load({path.name: (path.stat().st_size, partial(io.FileIO, path)) for path in paths})
 
 
@@ -72,6 +81,30 @@ def _dump(bundle: Bundle) -> dict[str, bytes]:
         WEIGHTS: dump_weights(bundle.tensors),
     }
     return files if bundle.report is None else {**files, REPORT: bundle.report.encode()}
+
+
+def _paths(folder: Path) -> list[Path]:
+    return [folder / name for name in MAX_FILE_BYTES if (folder / name).is_file()]
+
+
+def _zip(files: Mapping[str, bytes]) -> bytes:
+    """Weights hardly compress, so nothing is compressed."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16  # a plain Unix file
+            archive.writestr(entry, data)
+    return buffer.getvalue()
+
+
+@contextmanager
+def _unzipped(file: IO[bytes]) -> Iterator[Files]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            yield _members(archive)
+    except (*ZIP_ERRORS, OverflowError) as error:
+        raise InvalidBundle(f"This is not a whole, readable zip ({error}). {ADVICE}") from error
 
 
 def _members(archive: zipfile.ZipFile) -> Files:
@@ -95,23 +128,29 @@ def _members(archive: zipfile.ZipFile) -> Files:
 
 
 def _load(files: Files) -> Bundle:
-    for name in (MANIFEST, WEIGHTS):
-        if name not in files:
-            raise InvalidBundle(f"The bundle has no {name}. {ADVICE}")
-    for name, (size, _) in files.items():
-        _check_size(name, size, MAX_FILE_BYTES[name])
-
-    def read(name: str) -> bytes:
-        size, open_file = files[name]
-        with open_file() as file:
-            return file.read(size)
-
-    manifest = _parse_manifest(read(MANIFEST))
-    size, open_weights = files[WEIGHTS]
-    with open_weights() as file:
+    manifest = _parse_manifest(_read(files, MANIFEST))
+    with _open(files, WEIGHTS) as (file, size):
         tensors = load_weights(file, size, manifest)
-    report = read(REPORT).decode(errors="replace") if REPORT in files else None
-    return Bundle(manifest, tensors, report)
+    return Bundle(manifest, tensors, _read_report(files))
+
+
+@contextmanager
+def _open(files: Files, name: str) -> Iterator[tuple[IO[bytes], int]]:
+    if name not in files:
+        raise InvalidBundle(f"The bundle has no {name}. {ADVICE}")
+    size, open_file = files[name]
+    _check_size(name, size, MAX_FILE_BYTES[name])
+    with open_file() as file:
+        yield file, size
+
+
+def _read(files: Files, name: str) -> bytes:
+    with _open(files, name) as (file, size):
+        return file.read(size)
+
+
+def _read_report(files: Files) -> str | None:
+    return _read(files, REPORT).decode(errors="replace") if REPORT in files else None
 
 
 def _parse_manifest(data: bytes) -> Manifest:

@@ -31,16 +31,16 @@ def objections(candidate: Version, current: Version, margin: float) -> str:
 
 
 def version_before(history: Iterable[Change], alias: str, existing: Container[int]) -> int | None:
-    """Promotions pile up and rollbacks take them off, so that repeated ones walk further back."""
-    pile: list[int] = []
+    """Promotions push onto a stack and rollbacks pop it, so that repeated ones go further back."""
+    stack: list[int] = []
     for change in history:
         if change.alias != alias:
             continue
         if change.action == "promote":
-            pile.append(change.version)
+            stack.append(change.version)
         elif change.action == "rollback":
-            while pile[-1] != change.version:
-                pile.pop()
+            while stack[-1] != change.version:
+                stack.pop()
         elif change.action == "unalias":
-            pile.clear()
-    return next((past for past in reversed(pile) if past != pile[-1] and past in existing), None)
+            stack.clear()
+    return next((past for past in reversed(stack) if past != stack[-1] and past in existing), None)

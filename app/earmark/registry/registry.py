@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from earmark.errors import InvalidBundle, PromotionRefused, Unavailable
 from earmark.model import archive
 from earmark.model.bundle import Bundle
+from earmark.model.manifest import Manifest
 from earmark.registry import queries
 from earmark.registry.database import Database
 from earmark.registry.edit import Edit
@@ -83,6 +84,14 @@ class Registry:
 
     def bundle(self, version: Version) -> Bundle:
         return archive.unpack(self.export(version))
+
+    def manifest(self, version: Version) -> Manifest:
+        with self._storage.open(version.digest) as file:
+            return archive.read_manifest(file)
+
+    def report(self, version: Version) -> str | None:
+        with self._storage.open(version.digest) as file:
+            return archive.read_report(file)
 
     def history(self, name: str) -> list[Change]:
         """Oldest first. It outlives the model's versions."""
@@ -201,7 +210,7 @@ class Registry:
         bundle = archive.read_folder(STARTER)
         with self._database.write() as connection:
             if not queries.last_number(connection, "starter"):
-                self._add(connection, "starter", bundle, archive.pack(bundle), "earmark")
+                self._add(connection, "starter", bundle, archive.pack_folder(STARTER), "earmark")
 
 
 def _embedded_database(home: Path) -> sa.URL:

@@ -1,14 +1,17 @@
 """Where bundles lie: one zip each, named by its SHA-256, and there whole or not at all."""
 
 import hashlib
+import io
 import os
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
+from typing import IO, Any
 
 from earmark.errors import InvalidBundle, InvalidInput, Unavailable
 
@@ -17,6 +20,13 @@ ABANDONED_AFTER_SECONDS = 3600
 
 def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def _damaged(name: str) -> InvalidBundle:
+    return InvalidBundle(
+        f"The stored file {name} fails its checksum. Restore it from a backup.",
+        code="checksum_mismatch",
+    )
 
 
 class Storage(ABC):
@@ -36,11 +46,17 @@ class Storage(ABC):
         with self._reaching(digest) as name:
             data = self._read(name)
         if digest_of(data) != digest:
-            raise InvalidBundle(
-                f"The stored bundle {name} fails its checksum. Restore it from a backup.",
-                code="checksum_mismatch",
-            )
+            raise _damaged(name)
         return data
+
+    @contextmanager
+    def open(self, digest: str) -> Iterator[IO[bytes]]:
+        """For reading a part. The zip's own checksums stand in for the digest."""
+        with self._reaching(digest) as name, self._open(name) as file:
+            try:
+                yield file
+            except InvalidBundle as error:
+                raise _damaged(name) from error
 
     def delete(self, digest: str) -> None:
         with self._reaching(digest) as name, suppress(FileNotFoundError):
@@ -65,6 +81,8 @@ class Storage(ABC):
     @abstractmethod
     def _read(self, name: str) -> bytes: ...
     @abstractmethod
+    def _open(self, name: str) -> IO[bytes]: ...
+    @abstractmethod
     def _remove(self, name: str) -> None: ...
 
 
@@ -85,6 +103,9 @@ class FolderStorage(Storage):
 
     def _read(self, name: str) -> bytes:
         return (self._folder / name).read_bytes()
+
+    def _open(self, name: str) -> IO[bytes]:
+        return (self._folder / name).open("rb")
 
     def _remove(self, name: str) -> None:
         (self._folder / name).unlink()
@@ -114,8 +135,37 @@ class S3Storage(Storage):
     def _read(self, name: str) -> bytes:
         return bytes(self._store.get(name).bytes())
 
+    def _open(self, name: str) -> IO[bytes]:
+        read = partial(self._store.get_range, name)
+        return io.BufferedReader(_RangeReader(read, self._store.head(name)["size"]), 1 << 16)
+
     def _remove(self, name: str) -> None:
         self._store.delete(name)
+
+
+class _RangeReader(io.RawIOBase):
+    """A remote object as a seekable file, which fetches only the ranges that are read."""
+
+    def __init__(self, read_range: Callable[..., Any], size: int) -> None:
+        self._read_range, self._size, self._position = read_range, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        length = min(len(buffer), self._size - self._position)
+        if length <= 0:
+            return 0
+        buffer[:length] = bytes(self._read_range(start=self._position, length=length))
+        self._position += length
+        return length
 
 
 def open_storage(url: str) -> Storage:
@@ -129,13 +179,13 @@ def open_storage(url: str) -> Storage:
 
 def write_whole(path: Path, data: bytes) -> None:
     """The file appears complete, and on disk, or stays as it was."""
-    partial = path.with_name(f".earmark-{uuid.uuid4().hex}.partial")
+    unfinished = path.with_name(f".earmark-{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("xb") as file:
+        with unfinished.open("xb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        unfinished.replace(path)
         if os.name == "posix":  # the new name must be on disk before a database refers to it
             folder = os.open(path.parent, os.O_RDONLY)
             try:
@@ -143,4 +193,4 @@ def write_whole(path: Path, data: bytes) -> None:
             finally:
                 os.close(folder)
     finally:
-        partial.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
