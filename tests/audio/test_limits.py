@@ -2,7 +2,9 @@
 
 import io
 import struct
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -132,3 +134,26 @@ def test_memory_does_not_grow_with_length(make):
     finally:
         tracemalloc.stop()
     assert count > 30_000_000 and peak_bytes < 8_000_000
+
+
+def test_any_number_of_files_are_decoded_at_once():
+    data, threads = KINDS["bare mp3"](sound(20)), 5
+    all_decoding = threading.Barrier(threads, timeout=30)
+
+    class Waiting(io.BytesIO):
+        armed = False
+
+        def read(self, count):
+            if self.armed:
+                self.armed = False
+                all_decoding.wait()
+            return super().read(count)
+
+    def decode(file):
+        with Recording(file) as recording:
+            file.armed = True
+            list(recording)
+        return recording.info.complete and not file.armed
+
+    with ThreadPoolExecutor(threads) as pool:
+        assert all(pool.map(decode, [Waiting(data) for _ in range(threads)]))

@@ -1,7 +1,6 @@
 """Decodes a container's audio track with FFmpeg. What is lost becomes silence of its length."""
 
 import math
-import threading
 from collections.abc import Iterator
 
 import av
@@ -19,19 +18,6 @@ AMR_PAUSE_BYTES = 6  # at most. FFmpeg cannot decode the packets that a phone se
 AMR_PACKET_SECONDS = 0.02
 BLOCKS_PER_FORECAST = 64
 MAX_PADDING_SAMPLES = 4096  # with which an encoder fills its last packet
-
-# PyAV hands over the GIL several times a packet, so three threads that decode together are slower
-# than one. Those that wait for a turn leave the cores to resampling and the network.
-_turn = threading.Semaphore(2)
-
-
-def _in_turns(blocks: Iterator[Block]) -> Iterator[Block]:
-    while True:
-        with _turn:
-            block = next(blocks, None)
-        if block is None:
-            return
-        yield block
 
 
 class Track:
@@ -52,7 +38,7 @@ class Track:
         chained = size / self._container.file.size if not self._start_seconds else 1
         self._check_length((self._container.declared_seconds or 0) * chained)
         seconds, byte = 0.0, 0
-        for count, block in enumerate(_in_turns(self._decode()), 1):
+        for count, block in enumerate(self._decode(), 1):
             if count % BLOCKS_PER_FORECAST == 0:
                 pace = (timeline.seconds - seconds) / max(1, timeline.end_byte - byte)
                 seconds, byte = timeline.seconds, timeline.end_byte
