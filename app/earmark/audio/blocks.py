@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from earmark.arrays import Floats
 
-STRETCH_SAMPLES = 1 << 15  # the downmix chooses once per stretch
+DOWNMIX_SAMPLES = 1 << 15  # the downmix chooses its channels once for this many
 
 
 class Block(NamedTuple):
@@ -18,8 +18,8 @@ class Block(NamedTuple):
 
 
 def block_samples(channels: int) -> int:
-    """Whole stretches, so that every format has its stretches in the same places."""
-    return STRETCH_SAMPLES * max(1, 8 // channels)
+    """A multiple of DOWNMIX_SAMPLES, so that every format is mixed down alike."""
+    return DOWNMIX_SAMPLES * max(1, 8 // channels)
 
 
 def to_block(stored: NDArray[Any], sample_rate: int, *, lossy: bool = False) -> Block:

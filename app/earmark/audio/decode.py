@@ -15,10 +15,10 @@ from earmark.audio.excerpt import Excerpt
 from earmark.audio.info import AudioInfo
 from earmark.audio.levels import Levels
 from earmark.audio.limits import AudioLimits
-from earmark.audio.readers import layout
-from earmark.audio.readers.container import Container
+from earmark.audio.readers import id3
+from earmark.audio.readers.ffmpeg.container import Container
+from earmark.audio.readers.ffmpeg.track import Track
 from earmark.audio.readers.flac import IntactFlac
-from earmark.audio.readers.track import Track
 from earmark.audio.readers.wav import Wav, read_header
 from earmark.audio.refusals import unreadable
 from earmark.errors import InvalidAudio
@@ -64,7 +64,7 @@ class Recording:
             for block in blocks:
                 channels = block.channels
                 if block.stored_as_floats:
-                    channels = self._levels.mend(block, self._seconds)
+                    channels = self._levels.repair(block, self._seconds)
                 if not rate:
                     self._format = (block.sample_rate, len(channels))
                 if block.sample_rate != rate:
@@ -76,10 +76,10 @@ class Recording:
 
     def _joined_files(self, file: Excerpt) -> Generator[Block]:
         """People join files end to end, and each part has its own header."""
-        file = layout.after_tags(file, 0)
+        file = id3.after_tags(file, 0)
         next_start = yield from self._one_file(file)
         while next_start:
-            file = layout.after_tags(file, next_start)
+            file = id3.after_tags(file, next_start)
             try:
                 next_start = yield from self._one_file(file)
             except InvalidAudio:
@@ -119,8 +119,8 @@ class Recording:
             if not wav.samples and wav.next_start is None:
                 raise InvalidAudio("The WAV file has a header but no samples. Record it again.")
             self._limits.check_duration(self._seconds + wav.samples / wav.sample_rate)
-            if (survey := wav.survey()) is not None:
-                self._levels.observe(survey)
+            if (samples := wav.spread_samples()) is not None:
+                self._levels.observe(samples)
 
     def _note_start(self, tags: str) -> None:
         if tags and not self._seconds:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from earmark.arrays import Floats
-from earmark.audio.blocks import STRETCH_SAMPLES
+from earmark.audio.blocks import DOWNMIX_SAMPLES
 
 FAR_QUIETER = 0.1  # as a share of power: 10 dB
 
@@ -15,11 +15,11 @@ def downmix(channels: Floats) -> Floats:
     mono: Floats = channels[0] + channels[1]
     for channel in channels[2:]:
         mono += channel
-    for start in range(0, len(mono), STRETCH_SAMPLES):
-        stretch = channels[:, start : start + STRETCH_SAMPLES]
-        mean = mono[start : start + STRETCH_SAMPLES]
-        powers = np.vecdot(stretch, stretch)
+    for start in range(0, len(mono), DOWNMIX_SAMPLES):
+        window = channels[:, start : start + DOWNMIX_SAMPLES]
+        mean = mono[start : start + DOWNMIX_SAMPLES]
+        powers = np.vecdot(window, window)
         mean *= 1 / max(1, int(np.count_nonzero(powers)))
         if mean @ mean < FAR_QUIETER * powers.max():
-            mean[:] = stretch[powers.argmax()]
+            mean[:] = window[powers.argmax()]
     return mono

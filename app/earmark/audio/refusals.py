@@ -3,12 +3,12 @@
 import re
 
 from earmark.audio.excerpt import Excerpt
-from earmark.audio.readers.layout import mp4_boxes
+from earmark.audio.readers import mp4
 from earmark.errors import InvalidAudio
 
 SEND_AUDIO = "Send audio such as WAV, FLAC, mp3, Ogg, m4a or WebM."
 SEND_AGAIN = "Copy or export it again."
-LOOKS = (
+SIGNATURES = (
     (
         rb"(?i)(\xef\xbb\xbf)?\s*(#EXTM3U|ffconcat|\[playlist\]|<asx)|.*<(MPD|playlist)\b",
         "The file is a playlist, and Earmark opens nothing that it names. Send the audio itself.",
@@ -47,13 +47,13 @@ def unreadable(file: Excerpt) -> InvalidAudio:
     head = file.read_at(0, 512)
     if not head:
         return InvalidAudio(f"The file is empty. {SEND_AUDIO}")
-    boxes = {box.name for box in mp4_boxes(file, 0, file.size)}
+    boxes = {box.name for box in mp4.boxes(file, 0, file.size)}
     if b"mdat" in boxes and not boxes & {b"moov", b"meta"}:
         return InvalidAudio(
             "The MP4 or M4A file has no index (its moov box), so it was cut off or the recording "
             f"was never finished. {SEND_AGAIN}"
         )
-    for pattern, message in LOOKS:
+    for pattern, message in SIGNATURES:
         if re.match(pattern, head, re.DOTALL):
             return InvalidAudio(message)
     return InvalidAudio(

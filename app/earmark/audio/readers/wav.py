@@ -28,7 +28,7 @@ SAMPLE_TYPES = {  # by encoding and bytes per sample
 CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 MAX_CHUNKS = 1000
 MAX_TAG_BYTES = 1 << 16
-SURVEYED_PLACES, SURVEYED_SAMPLES = 64, 1 << 16
+SPREAD_PLACES, SPREAD_SAMPLES = 64, 1 << 16
 
 
 @dataclass
@@ -59,12 +59,12 @@ class Wav:
         for start in range(0, self.samples, step):
             yield self.read(start, min(step, self.samples - start))
 
-    def survey(self) -> Floats | None:
+    def spread_samples(self) -> Floats | None:
         """Samples from all over a long file of floats, whose start may not show their scale."""
         if self.encoding != FLOAT or self.samples <= block_samples(self.channels):
             return None
-        count = SURVEYED_SAMPLES // SURVEYED_PLACES // self.channels
-        starts = np.linspace(0, self.samples - count, SURVEYED_PLACES, dtype=int).tolist()
+        count = SPREAD_SAMPLES // SPREAD_PLACES // self.channels
+        starts = np.linspace(0, self.samples - count, SPREAD_PLACES, dtype=int).tolist()
         return np.hstack([self.read(start, count).channels for start in starts])
 
     def read(self, start: int, count: int) -> Block:

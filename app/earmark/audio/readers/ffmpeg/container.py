@@ -11,7 +11,7 @@ from av.audio.stream import AudioStream
 from av.stream import Discard
 
 from earmark.audio.excerpt import Excerpt
-from earmark.audio.readers import layout
+from earmark.audio.readers import avi, caf, mp3, mp4, ogg, wave64
 from earmark.audio.refusals import SEND_AUDIO, unreadable
 from earmark.errors import InvalidAudio, LimitExceeded
 
@@ -25,6 +25,8 @@ FORMATS = (
 UNTIMED_FORMATS = ("mp3", "aac")  # bare frames: only their place in the file gives their time
 TRACK_DURATION_FORMATS = ("flac", "ogg", "mov", "aiff", "au", "wv", "ape", "tta")
 FILE_DURATION_FORMATS = ("matroska", "asf", "flv")  # the longest track's
+# FFmpeg shortens the duration of these to fit a file that is cut off.
+IS_CUT = {"avi": avi.is_cut, "caf": caf.is_cut, "mov": mp4.is_cut, "w64": wave64.is_cut}
 CHECKSUMMED_CODECS = ("flac", "wavpack", "tta", "ac3", "eac3")
 LONG_INDEX_PACKETS = 200_000  # over an hour of AAC
 MAX_INDEX_PACKETS = 32_000_000  # over a week
@@ -61,22 +63,21 @@ class Container:
         self, file: Excerpt, *, ignore_length: bool = False, for_seeking: bool = False
     ) -> None:
         self.whole = file  # with any other files that are joined on
-        self.next_start = layout.next_file(file)
+        self.next_start = ogg.next_file(file) or mp4.next_file(file)
         file = file.part(0, self.next_start)
-        self.cut_off = layout.declares_more_bytes(file)
         options = {
             "format_whitelist": FORMATS,
             "protocol_whitelist": "none",
             "codec_whitelist": audio_decoders(),
             "ignore_length": str(int(ignore_length)),
         }
-        if layout.is_bare_aac(file) and not for_seeking:
+        if mp3.is_bare_aac(file) and not for_seeking:
             options["fflags"] = "+noparse"  # the parser gives times, but hides skipped bytes
-        elif (listed := layout.mp4_packets(file)) > LONG_INDEX_PACKETS:
+        elif (listed := mp4.listed_packets(file)) > LONG_INDEX_PACKETS:
             _check_index(listed, file)
             options["advanced_editlist"] = "0"  # which would copy the index
         self.file, self._view = file, file.part(0)
-        if file.read_at(4, 4) not in layout.MP4_FIRST_BOXES:  # its index may be that large
+        if file.read_at(4, 4) not in mp4.FIRST_BOXES:  # its index may be that large
             self._view.allowance = 2 * MAX_BYTES_TO_PACKET
         try:
             self._input = av.open(
@@ -85,6 +86,7 @@ class Container:
         except av.FFmpegError as error:
             raise unreadable(file) from error
         self.format = self._input.format.name.split(",")[0]
+        self.cut_off = self.format in IS_CUT and IS_CUT[self.format](file)
         try:
             self.stream = self._main_track()
         except InvalidAudio:
@@ -152,7 +154,7 @@ class Container:
     def declared_seconds(self) -> float | None:
         """The track's length by its header, where that is more than a guess."""
         if self.format == "mp3" and (rate := self.stream.codec_context.sample_rate):
-            samples = layout.mp3_samples(self.file)
+            samples = mp3.declared_samples(self.file)
             return samples and samples / int(rate)
         if self.format in TRACK_DURATION_FORMATS and self.stream.duration:
             return self.stream.duration * self.tick_seconds
@@ -184,11 +186,11 @@ def runs_past(file: Excerpt, seconds: float) -> bool:
     """Whether the file, with any chained to it, is longer than this. It decodes nothing."""
     with suppress(InvalidAudio):
         while True:
-            with closing(Container(file, for_seeking=True)) as scout:
-                declared = scout.declared_seconds or 0
-                if scout.reaches(seconds):
+            with closing(Container(file, for_seeking=True)) as container:
+                declared = container.declared_seconds or 0
+                if container.reaches(seconds):
                     return True
-                if scout.next_start is None:
+                if container.next_start is None:
                     break
-                file, seconds = file.part(scout.next_start), seconds - declared
+                file, seconds = file.part(container.next_start), seconds - declared
     return False

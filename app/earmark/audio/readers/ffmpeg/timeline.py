@@ -1,7 +1,7 @@
 """Finds how much audio is missing before a packet, so that later times stay true."""
 
-from earmark.audio.readers import layout
-from earmark.audio.readers.container import Container, Packet
+from earmark.audio.readers import id3, matroska, mp3, ogg
+from earmark.audio.readers.ffmpeg.container import Container, Packet
 
 UNCONFIRMED_GAP_SECONDS = 60  # a longer jump needs a header or lost bytes that account for it
 MAX_FILL_SECONDS = 3600  # in all, plus ten times the real audio so far
@@ -70,7 +70,7 @@ class ByTimestamps(Timeline):
             # A clock that drifts makes no jump, and a return from a stray time leaves no lag.
             jump = start - max(self._expected, self.seconds)
             if jump > self._jitter or (self._lost_seconds is not None and jump > 0):
-                gap = jump if self._is_believable(jump, packet) else gap or self._tick
+                gap = jump if self._is_plausible(jump, packet) else gap or self._tick
             self._expected = start + seconds
         else:
             self._expected += gap + seconds
@@ -84,10 +84,10 @@ class ByTimestamps(Timeline):
     def _lost_start(self, first: Packet) -> bool:
         """A piece of a longer stream also starts late, but has nothing broken in front."""
         if self._container.format == "ogg":
-            return not layout.ogg_is_sound(self._container.file, 0, first.pos or 0)
+            return not ogg.is_intact(self._container.file, 0, first.pos or 0)
         return self._container.format == "flac" and self._lost_seconds is not None
 
-    def _is_believable(self, gap: float, packet: Packet) -> bool:
+    def _is_plausible(self, gap: float, packet: Packet) -> bool:
         kind, declared = self._container.format, self._container.declared_seconds
         if kind not in (*SPARSE_FORMATS, "flac"):  # the rest store no timestamps
             return False
@@ -102,9 +102,9 @@ class ByTimestamps(Timeline):
         if self._lost_seconds is not None or last is None:
             return True
         kind, file = container.format, container.file
-        if kind == "matroska" and layout.matroska_is_cut(file, self.end_byte):
+        if kind == "matroska" and matroska.is_cut(file, self.end_byte):
             return True
-        if kind == "ogg" and not layout.ogg_is_sound(file, last.pos or file.size, file.size):
+        if kind == "ogg" and not ogg.is_intact(file, last.pos or file.size, file.size):
             return True
         reached = max(self.seconds, self._expected) + (last.duration or 0) * self._tick / 2
         return self._is_short_of_declared(reached, sample_rate)
@@ -135,11 +135,11 @@ class ByPosition(Timeline):
 
     def is_cut(self, sample_rate: int) -> bool:
         container, file = self._container, self._container.file
-        if container.next_start is None and not layout.ends_in_tag(file):
+        if container.next_start is None and not id3.ends_in_tag(file):
             has_junk = file.size - self.end_byte > HARMLESS_TAIL_BYTES
             if (self._lost_frame or has_junk) and not container.declared_seconds:
                 return True
-        if container.format == "mp3" and layout.mp3_is_cut(file, self._last_start, sample_rate):
+        if container.format == "mp3" and mp3.is_cut(file, self._last_start, sample_rate):
             return True
         return self._is_short_of_declared(self.seconds, sample_rate)
 

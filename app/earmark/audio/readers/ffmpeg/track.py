@@ -5,18 +5,19 @@ from collections.abc import Iterator
 
 import av
 
-from earmark.audio.blocks import STRETCH_SAMPLES, Block
+from earmark.audio.blocks import Block
 from earmark.audio.damage import Damage
 from earmark.audio.limits import AudioLimits
-from earmark.audio.readers import layout
-from earmark.audio.readers.container import UNTIMED_FORMATS, Container, Packet, runs_past
-from earmark.audio.readers.gather import Gatherer
-from earmark.audio.readers.timeline import ByPosition, ByTimestamps, starts_with_frame
+from earmark.audio.readers import id3
+from earmark.audio.readers.ffmpeg.buffer import BlockBuffer
+from earmark.audio.readers.ffmpeg.container import UNTIMED_FORMATS, Container, Packet, runs_past
+from earmark.audio.readers.ffmpeg.timeline import ByPosition, ByTimestamps, starts_with_frame
 
 AMR_RATES = {"amrnb": 8000, "amrwb": 16000}
 AMR_PAUSE_BYTES = 6  # at most. FFmpeg cannot decode the packets that a phone sends in a pause.
 AMR_PACKET_SECONDS = 0.02
-BLOCKS_PER_FORECAST = 64
+BLOCKS_PER_ESTIMATE = 64
+SILENCE_SAMPLES = 1 << 15  # made at a time
 MAX_PADDING_SAMPLES = 4096  # with which an encoder fills its last packet
 
 
@@ -27,7 +28,7 @@ class Track:
         self._container, self._limits, self._damage = container, limits, damage
         self._start_seconds = start_seconds
         self._decoder = container.stream.codec_context
-        self._gatherer = Gatherer(limits, lossy=not self._decoder.codec.lossless)
+        self._buffer = BlockBuffer(limits, lossy=not self._decoder.codec.lossless)
         self._untimed = container.format in UNTIMED_FORMATS
         self._timeline = (ByPosition if self._untimed else ByTimestamps)(container)
         self._measured = False
@@ -39,21 +40,21 @@ class Track:
         self._check_length((self._container.declared_seconds or 0) * chained)
         seconds, byte = 0.0, 0
         for count, block in enumerate(self._decode(), 1):
-            if count % BLOCKS_PER_FORECAST == 0:
+            if count % BLOCKS_PER_ESTIMATE == 0:
                 pace = (timeline.seconds - seconds) / max(1, timeline.end_byte - byte)
                 seconds, byte = timeline.seconds, timeline.end_byte
                 self._check_length(seconds + pace * (size - byte))
             yield block
 
-    def _check_length(self, forecast_seconds: float) -> None:
+    def _check_length(self, estimated_seconds: float) -> None:
         allowed = self._limits.max_seconds - self._start_seconds
-        if forecast_seconds > allowed and not self._measured:
+        if estimated_seconds > allowed and not self._measured:
             self._measured = True
             if runs_past(self._container.whole, allowed + 1):
                 self._limits.check_duration(math.inf)
 
     def _decode(self) -> Iterator[Block]:
-        gatherer, timeline = self._gatherer, self._timeline
+        buffer, timeline = self._buffer, self._timeline
         for packet in self._container.packets():
             if self._untimed and not (
                 starts_with_frame(packet) and packet.pos == timeline.end_byte
@@ -64,7 +65,7 @@ class Track:
                     continue
             if not (frames := self._frames(packet)):
                 continue
-            if not gatherer.sample_rate:
+            if not buffer.sample_rate:
                 yield from self._begin(frames[0])
             seconds = 0.0
             for frame in frames:
@@ -76,12 +77,12 @@ class Track:
                 self._damage.silenced(max(0, end - gap), end)
                 yield from self._silence(gap)
             for frame in frames:
-                gatherer.add(frame)
-            while gatherer.ready:
-                yield gatherer.ready.pop(0)
-        if gatherer.sample_rate:
+                buffer.add(frame)
+            while buffer.ready:
+                yield buffer.ready.pop(0)
+        if buffer.sample_rate:
             self._finish()
-            yield from gatherer.ready
+            yield from buffer.ready
 
     def _frames(self, packet: Packet) -> list[av.AudioFrame]:
         try:
@@ -95,14 +96,14 @@ class Track:
         return frames
 
     def _begin(self, first: av.AudioFrame) -> Iterator[Block]:
-        self._gatherer.expect(first)
+        self._buffer.expect(first)
         if 0.03 < (lead := self._container.lead_seconds) < 3600:
             self._start_seconds += lead
             yield from self._silence(lead)
 
     def _meets_tag(self) -> bool:
         """A tag after frames ends this file. Its bytes must not be taken for audio, or for loss."""
-        if (end := self._timeline.end_byte) and layout.tag_bytes(self._container.file, end):
+        if (end := self._timeline.end_byte) and id3.tag_bytes(self._container.file, end):
             self._container.next_start = end
         return self._container.next_start is not None
 
@@ -116,20 +117,20 @@ class Track:
         return [frame]
 
     def _silence(self, seconds: float) -> Iterator[Block]:
-        gatherer = self._gatherer
+        buffer = self._buffer
         self._limits.check_duration(self._start_seconds + self._timeline.seconds)
-        count = round(seconds * gatherer.sample_rate)
-        for done in range(0, count, STRETCH_SAMPLES):
-            gatherer.add_silence(min(STRETCH_SAMPLES, count - done))
-            while gatherer.ready:
-                yield gatherer.ready.pop(0)
+        count = round(seconds * buffer.sample_rate)
+        for done in range(0, count, SILENCE_SAMPLES):
+            buffer.add_silence(min(SILENCE_SAMPLES, count - done))
+            while buffer.ready:
+                yield buffer.ready.pop(0)
 
     def _finish(self) -> None:
-        container, gatherer = self._container, self._gatherer
-        if container.cut_off or self._timeline.is_cut(gatherer.sample_rate):
+        container, buffer = self._container, self._buffer
+        if container.cut_off or self._timeline.is_cut(buffer.sample_rate):
             self._damage.cut_off = True
         elif container.format in ("mov", "ogg") and (declared := container.declared_seconds):
-            padding = round((self._timeline.seconds - declared) * gatherer.sample_rate)
+            padding = round((self._timeline.seconds - declared) * buffer.sample_rate)
             if 0 < padding < MAX_PADDING_SAMPLES:
-                gatherer.drop_last(padding)
-        gatherer.flush()
+                buffer.drop_last(padding)
+        buffer.flush()

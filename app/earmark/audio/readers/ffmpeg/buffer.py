@@ -1,4 +1,4 @@
-"""Gathers a decoder's small frames into blocks."""
+"""Collects a decoder's small frames into blocks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from earmark.audio.limits import AudioLimits
 SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
-class Gatherer:
+class BlockBuffer:
     """Copies each frame once, and without numpy, whose calls cost more than such a copy."""
 
     def __init__(self, limits: AudioLimits, *, lossy: bool) -> None:

@@ -1,0 +1,1 @@
+"""Decoding by FFmpeg's libraries, through PyAV."""
