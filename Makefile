@@ -40,7 +40,7 @@ gpu: test
 .venv/.cpu-torch-tried: constraints.txt | .venv/bin/python
 ifneq ($(CPU_TORCH_INDEX),)
 	$(PIP) --no-deps --retries 0 --timeout 10 --index-url $(CPU_TORCH_INDEX) torch torchaudio \
-		|| echo "PyTorch's CPU builds could not be fetched. Installing its default builds instead."
+		|| echo "The error above only means that PyTorch's CPU builds are out of reach. Taking its default builds."
 endif
 	touch $@
 
