@@ -3,12 +3,14 @@
 name: earmark
 
 x-environment: &environment
-  EARMARK_DATABASE_URL: postgresql://earmark@database/earmark
+  EARMARK_HOME: /var/lib/earmark # always the volume: any other folder is lost with its container
+  EARMARK_DATABASE_URL: ${EARMARK_DATABASE_URL:-postgresql://earmark@database/earmark}
   PGPASSWORD: &password ${POSTGRES_PASSWORD:-earmark}
 
 x-earmark: &earmark
   build: .
   init: true
+  env_file: [{path: .env, required: false}] # every EARMARK_* and AWS_* setting that it holds
   environment: *environment
   volumes: [home:/var/lib/earmark]
   cap_drop: [ALL]
@@ -20,7 +22,8 @@ services:
   api:
     <<: *earmark
     restart: unless-stopped
-    stop_grace_period: 310s # requests in flight get EARMARK_DRAIN_SECONDS to finish
+    command: [serve, --host, 0.0.0.0, --workers, "${WORKERS:-1}"]
+    stop_grace_period: ${EARMARK_DRAIN_SECONDS:-300}s10s # the time to drain, plus ten seconds
     # Classifying needs no key only because the port is on loopback. Change the two together.
     ports: ["127.0.0.1:${PORT:-8000}:8000"]
     environment:

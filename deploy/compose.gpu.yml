@@ -3,7 +3,7 @@ x-gpu: &gpu
   build:
     args: {VARIANT: cuda}
   environment:
-    EARMARK_DEVICE: cuda # so that a missing GPU is an error, not a slow service
+    EARMARK_DEVICE: ${EARMARK_DEVICE:-cuda} # so that a missing GPU is an error, not a slow service
   deploy:
     resources:
       reservations:
@@ -11,5 +11,9 @@ x-gpu: &gpu
           - {driver: nvidia, count: 1, capabilities: [gpu]}
 
 services:
-  api: *gpu
+  api:
+    <<: *gpu
+    # One process cannot decode audio as fast as a GPU scores it.
+    command: [serve, --host, 0.0.0.0, --workers, "${WORKERS:-4}"]
+
   trainer: *gpu

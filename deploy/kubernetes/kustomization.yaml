@@ -7,4 +7,4 @@ resources:
 images:
   - name: earmark
     newName: registry.example.com/earmark
-    newTag: 0.1.0
+    newTag: 0.2.0

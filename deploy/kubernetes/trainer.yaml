@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: trainer
-          image: registry.example.com/earmark:0.1.0
+          image: registry.example.com/earmark:0.2.0
           args: [train, /data/birds, --name, birds]
           envFrom:
             - secretRef: {name: earmark}
