@@ -15,9 +15,10 @@ import soundfile
 from websockets.sync.client import connect
 
 from benchmarks.bundles import make_bundle, noise
+from tests.support.nginx import nginx_command, upstream
 from tests.support.registries import open_registry
 from tests.support.server import ADMIN, eventually, serve
-from tests.support.services import free_ports, program, running, succeeds
+from tests.support.services import free_ports, running, succeeds
 
 PROXY_CONFIGURATION = Path(__file__).parents[2] / "deploy" / "nginx" / "earmark.conf"
 CLIENTS = 3
@@ -35,20 +36,9 @@ CLIP = wav(2)
 @contextmanager
 def nginx(folder, replicas):
     [port] = free_ports(1)
-    temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (folder / "nginx.conf").write_text(f"""
-        daemon off; master_process off; pid nginx.pid; error_log stderr warn;
-        events {{}}
-        http {{
-            access_log off;
-            {" ".join(f"{name}_temp_path temporary;" for name in temporary)}
-            upstream earmark {{
-                {" ".join(f"server 127.0.0.1:{replica.port};" for replica in replicas)}
-                keepalive 64;
-            }}
-            {PROXY_CONFIGURATION.read_text().replace("listen 8000", f"listen 127.0.0.1:{port}")}
-        }}""")
-    with running([program("nginx"), "-p", folder, "-c", "nginx.conf"], folder / "nginx.log"):
+    site = PROXY_CONFIGURATION.read_text().replace("listen 8000", f"listen 127.0.0.1:{port}")
+    command = nginx_command(folder, upstream(replica.port for replica in replicas) + site)
+    with running(command, folder / "nginx.log"):
         url = f"http://127.0.0.1:{port}"
         eventually(lambda: succeeds(lambda: httpx.get(f"{url}/readyz"), httpx.HTTPError))
         yield url
@@ -126,7 +116,7 @@ def test_a_hundred_promotions_under_load_fail_nothing_mix_nothing_and_leak_nothi
     megabytes = []
     with load(cluster) as outcomes:
         for promotion in range(1, 101):
-            version = promotion % 3 + 1  # three, so that each has been unloaded before its turn
+            version = promotion % 3 + 1  # three, so that each is unloaded before it returns
             cluster.promote(version)
             eventually(lambda version=version: cluster.answering() == {version})
             megabytes.append([r.process.memory_info().rss / 1e6 for r in cluster.replicas])
