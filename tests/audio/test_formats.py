@@ -2,13 +2,11 @@
 
 import io
 import struct
-from datetime import datetime
 
 import numpy as np
 import pytest
 import soundfile
 
-from earmark.audio.decode import Recording
 from earmark.audio.excerpt import Excerpt
 from earmark.audio.readers.wav import read_header
 from tests.support import sounds
@@ -221,42 +219,6 @@ def test_a_quiet_start_does_not_hide_the_scale_of_floats():
 
 def test_a_float_recorder_may_go_past_full_scale():
     assert_whole_and_equal(written(SOUND * 20, "WAV", "FLOAT"), SOUND * 20)
-
-
-def audiomoth(when):
-    return (
-        f"Recorded at {when} by AudioMoth 24F319055FDF2F5B at medium gain while battery was 4.5V."
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "expected"),
-    [
-        (b"ICMT", audiomoth("19:30:05 01/02/2024 (UTC)"), "2024-02-01T19:30:05+00:00"),
-        (b"ICMT", audiomoth("19:30:05 01/02/2024 (UTC+10)"), "2024-02-01T19:30:05+10:00"),
-        (b"ICMT", audiomoth("19:30:05 01/02/2024 (UTC-3:30)"), "2024-02-01T19:30:05-03:30"),
-        (b"ICMT", audiomoth("19:30:05 01/02/2018"), "2018-02-01T19:30:05+00:00"),
-        (b"ICMT", audiomoth("00:00:05 01/01/1970 (UTC)"), None),
-        (b"ICMT", audiomoth("19:30:05 31/02/2024 (UTC)"), None),
-        (b"ICMT", audiomoth("19:30:05 01/02/2024 (UTC+99)"), None),
-        (b"guan", "GUANO|Version:1.0\nTimestamp:2024-02-01T19:30:05Z", "2024-02-01T19:30:05+00:00"),
-        (b"guan", "GUANO|Version:1.0\nTimestamp: 2024-02-01T19:30:05", None),
-    ],
-)
-def test_a_recorders_start_time_keeps_its_zone(name, text, expected):
-    tag = chunk(name, text.encode() + b"\0\0")
-    tag = chunk(b"LIST", b"INFO" + tag) if name == b"ICMT" else tag
-    with Recording(io.BytesIO(wav_header(2, before=tag) + bytes(2))) as recording:
-        started_at = recording.info.started_at
-    assert (started_at and started_at.isoformat()) == expected
-
-
-def test_the_start_time_survives_conversion_to_flac():
-    file = io.BytesIO()
-    with soundfile.SoundFile(file, "w", RATE, 1, format="FLAC") as flac:
-        flac.comment = audiomoth("19:30:05 01/02/2024 (UTC+1)")
-        flac.write(SOUND)
-    assert read(file.getvalue())[1].started_at == datetime.fromisoformat("2024-02-01T19:30:05+01")
 
 
 def test_real_recordings_agree_with_libsndfile(real_data):

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from earmark.audio.blocks import MAX_BLOCK_SECONDS
 from earmark.audio.decode import Recording
 from earmark.audio.limits import AudioLimits
 from earmark.errors import InvalidAudio, LimitExceeded
@@ -157,3 +158,38 @@ def test_any_number_of_files_are_decoded_at_once():
 
     with ThreadPoolExecutor(threads) as pool:
         assert all(pool.map(decode, [Waiting(data) for _ in range(threads)]))
+
+
+SLOW = sounds.at_rate(sound(3), 100_000)  # five minutes, when played at 1 kHz
+SLOW_KINDS = {
+    "wav": lambda: written(SLOW, rate=1000),
+    "stereo wav": lambda: written(np.stack([SLOW, SLOW], axis=1), rate=1000),
+    "aiff": lambda: written(SLOW, "AIFF", rate=1000),
+    "flac": lambda: silent_flac(0.01, declared=True),
+    "live flac": lambda: silent_flac(0.01, declared=False),
+    "audiomoth": lambda: sounds.recorder_wav(
+        SLOW, sounds.comment_chunk(sounds.audiomoth_comment()), rate=1000
+    ),
+    "dropout": lambda: sounds.remuxed(
+        sounds.encoded(SLOW[:16000], "matroska", "flac", 8000),
+        "matroska",
+        retime=lambda seconds: seconds + 300 * (seconds > 1),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SLOW_KINDS)
+def test_a_block_is_short_at_any_rate(kind):
+    with Recording(io.BytesIO(SLOW_KINDS[kind]())) as recording:
+        seconds = [len(samples) / rate for samples, rate in recording]
+    assert max(seconds) <= MAX_BLOCK_SECONDS
+    assert sum(seconds) == pytest.approx(recording.info.duration) and sum(seconds) > 299
+
+
+def test_a_flac_that_is_damaged_late_is_not_decoded_again_in_one_step():
+    data = written(sound(60), "FLAC")
+    file = Counting(data[:-9000] + bytes(10) + data[-8990:])
+    with Recording(file) as recording:
+        steps = [file.bytes_read for _ in recording]
+    assert steps[-1] > 1.9 * len(data)
+    assert np.diff(steps).max() < len(data) / 3

@@ -1,6 +1,6 @@
 """Damages valid audio files in seeded ways. Each must give a result or a clear refusal.
 
-python -m tests.fuzz [--count 10000] [--first 0] [--url http://127.0.0.1:8000]
+python -m tests.support.fuzz [--count 10000] [--first 0] [--recorders] [--url http://127.0.0.1:8000]
 """
 
 import argparse
@@ -39,10 +39,30 @@ def valid_files():
     return files
 
 
-def mutation(seed):
+@cache
+def recorder_files():
+    """Little else than headers and markers, so that most changes hit those."""
+    samples, stamp = sounds.sound(0.01), "2026-05-01 05:30:00+1:00"
+    comment = sounds.audiomoth_comment(triggered=True)
+    triggered = np.concatenate([sounds.marker(64), samples, sounds.marker(6400), samples])
+    chunks = {
+        "guano": sounds.guano_chunk(stamp, "TE:10"),
+        "wamd": sounds.wamd_chunk(stamp),
+        "bext": sounds.bext_chunk("2026-05-01", "05:30:00"),
+    }
+    files = {name: sounds.recorder_wav(samples, after=chunk) for name, chunk in chunks.items()}
+    files["audiomoth"] = sounds.recorder_wav(triggered, sounds.comment_chunk(comment))
+    files["flac with chunks"] = sounds.flac_keeping(samples, *chunks.values())
+    tags = {"comment": comment, "RecordingStart": stamp}
+    files["tagged flac"] = sounds.encoded(triggered, "flac", "flac", tags=tags)
+    files["tagged mp3"] = sounds.encoded(samples, "mp3", "libmp3lame", tags=tags)
+    return files
+
+
+def mutation(seed, files=None):
     """The name of a valid file, and its bytes after one to eight changes."""
     rng = random.Random(seed)
-    files = valid_files()
+    files = files or valid_files()
     name = rng.choice(list(files))
     data = bytearray(files[name])
     for _ in range(rng.choice([1, 1, 2, 4, 8])):
@@ -77,6 +97,7 @@ def decode(data):
             for samples, sample_rate in recording:
                 assert samples.dtype == np.float32 and samples.ndim == 1
                 assert np.isfinite(resampler.push(samples, sample_rate)).all()
+            recording.info.clock_time(recording.info.duration)
             return "complete" if recording.info.complete else "partial"
     except (InvalidAudio, LimitExceeded) as refusal:
         return refusal.code
@@ -94,6 +115,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--recorders", action="store_true", help="damage recorders' headers")
     parser.add_argument("--url", help="a running server to try; a key goes in EARMARK_KEY")
     args = parser.parse_args()
     key = os.environ.get("EARMARK_KEY")
@@ -103,7 +125,7 @@ def main():
     with httpx.Client(base_url=args.url or "", headers=headers, timeout=None) as client:
         attempt = partial(post, client) if args.url else decode
         for seed in range(args.first, args.first + args.count):
-            name, data = mutation(seed)
+            name, data = mutation(seed, recorder_files() if args.recorders else None)
             if sys.stderr.isatty():
                 print(f"seed {seed}", end="\r", file=sys.stderr)
             faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)

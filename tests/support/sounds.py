@@ -65,11 +65,14 @@ def encode_picture(container, stream, seconds):
     container.mux(stream.encode(None))
 
 
-def encoded(samples, kind, codec, rate=RATE, *, live=False, layout="mono", muxer=None, **options):
+def encoded(
+    samples, kind, codec, rate=RATE, *, live=False, layout="mono", muxer=None, tags=(), **options
+):
     """By FFmpeg's libraries. `muxer` holds the container's options, and the rest the codec's."""
     file = io.BytesIO()
     muxer = {"fflags": "+bitexact", **(muxer or {})}
     with av.open(Pipe(file) if live else file, "w", kind, container_options=muxer) as container:
+        container.metadata.update(tags)
         encode_track(container, add_track(container, codec, rate, layout, **options), samples)
     return file.getvalue()
 
@@ -163,10 +166,51 @@ def id3(content):
     return b"ID3\3\0\0" + bytes(len(content) >> shift & 127 for shift in (21, 14, 7, 0)) + content
 
 
-def read(data, limits=None, rate=RATE):
+def recorder_wav(samples, before=b"", after=b"", rate=RATE):
+    """With other chunks before or after the samples."""
+    return wav_header(2 * len(samples), rate, before=before) + pcm(samples) + after
+
+
+def audiomoth_comment(when="05:30:00 01/05/2026 (UTC)", *, triggered=False):
+    trigger = " Amplitude threshold was 512 with 0s minimum trigger duration." * triggered
+    return f"Recorded at {when} by AudioMoth 24F319055FDF2F5B at medium gain.{trigger}"
+
+
+def comment_chunk(text):
+    return chunk(b"LIST", b"INFO" + chunk(b"ICMT", text.encode() + b"\0\0"))
+
+
+def guano_chunk(timestamp, more=""):
+    return chunk(b"guan", f"GUANO|Version:1.0\nTimestamp:{timestamp}\n{more}".encode())
+
+
+def wamd_chunk(timestamp, time_expansion=1):
+    fields = {0: b"\1\0", 1: b"SM4", 0xFFFF: b"\0", 0x10: b"\5\0" * 99, 5: timestamp.encode()}
+    fields[0x0F] = struct.pack("<H", time_expansion)
+    return chunk(b"wamd", b"".join(struct.pack("<HI", k, len(v)) + v for k, v in fields.items()))
+
+
+def bext_chunk(date, time):
+    return chunk(b"bext", (bytes(320) + date.encode() + time.encode()).ljust(602, b"\0"))
+
+
+def flac_keeping(samples, *chunks):
+    """As `flac --keep-foreign-metadata` stores a WAV file's chunks."""
+    data = written(samples, "FLAC")
+    blocks = (b"\2" + (len(kept) + 4).to_bytes(3) + b"riff" + kept for kept in chunks)
+    return data[:42] + b"".join(blocks) + data[42:]
+
+
+def marker(count):
+    """What a triggered AudioMoth stores in place of `count` times 256 samples."""
+    bits = [1 if count >> bit & 1 else -1 for bit in range(32)]
+    return np.float32(bits + [0] * 224) / 2**15
+
+
+def read(data, limits=None, rate=RATE, name=None):
     """A file's samples at `rate`, and its info."""
     resampler = Resampler(rate)
-    with Recording(io.BytesIO(data), limits) as recording:
+    with Recording(io.BytesIO(data), limits, name) as recording:
         blocks = [resampler.push(*block) for block in recording]
         return np.concatenate([*blocks, resampler.flush()]), recording.info
 

@@ -1,5 +1,7 @@
 """The blocks that readers hand over: every channel, as floats."""
 
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 from earmark.arrays import Floats
 
 DOWNMIX_SAMPLES = 1 << 15  # the downmix chooses its channels once for this many
+MAX_BLOCK_SECONDS = 10
 
 
 class Block(NamedTuple):
@@ -22,6 +25,12 @@ def block_samples(channels: int) -> int:
     return DOWNMIX_SAMPLES * max(1, 8 // channels)
 
 
+def short_pieces(mono: Floats, sample_rate: int) -> Iterator[Floats]:
+    """At a low rate a block holds minutes, which are a lot of work and memory once resampled."""
+    count = math.ceil(len(mono) / (MAX_BLOCK_SECONDS * sample_rate))
+    yield from np.array_split(mono, count) if count > 1 else [mono]
+
+
 def to_block(stored: NDArray[Any], sample_rate: int, *, lossy: bool = False) -> Block:
     """`stored` is [channels, samples], of any sample type and with any strides."""
     kind, bits = stored.dtype.kind, stored.dtype.itemsize * 8
@@ -32,4 +41,4 @@ def to_block(stored: NDArray[Any], sample_rate: int, *, lossy: bool = False) -> 
     floats *= 2.0 ** (1 - bits)
     if kind == "u":
         floats -= 1
-    return Block(floats, sample_rate, False)
+    return Block(floats, sample_rate, False, lossy)

@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from earmark.arrays import Floats
 from earmark.audio.blocks import Block, block_samples, to_block
 from earmark.audio.excerpt import Excerpt
+from earmark.audio.readers.wav_tags import chunk_tags
+from earmark.audio.tags import Tag
 
 Order = Literal["<", ">"]
 ORDERS: dict[bytes, Order] = {b"RIFF": "<", b"RF64": "<", b"BW64": "<", b"RIFX": ">"}
@@ -27,7 +29,6 @@ SAMPLE_TYPES = {  # by encoding and bytes per sample
 }
 CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 MAX_CHUNKS = 1000
-MAX_TAG_BYTES = 1 << 16
 SPREAD_PLACES, SPREAD_SAMPLES = 64, 1 << 16
 
 
@@ -43,7 +44,7 @@ class Wav:
     data_bytes: int = 0  # really there, whatever the header says
     understated: bool = False
     cut_off: bool = False
-    tags: str = ""
+    other_chunks: list[tuple[bytes, int, int]] = field(default_factory=list)  # name, start, end
     next_start: int | None = None  # of another WAV file, joined on
 
     @property
@@ -53,6 +54,10 @@ class Wav:
     @property
     def samples(self) -> int:
         return self.data_bytes // (self.channels * self.sample_bytes)
+
+    def tags(self) -> Iterator[Tag]:
+        for name, start, end in self.other_chunks:
+            yield from chunk_tags(name, self.file.part(start, end))
 
     def blocks(self) -> Iterator[Block]:
         step = block_samples(self.channels)
@@ -102,8 +107,6 @@ def read_header(file: Excerpt) -> Wav | None:
             _read_format(wav, file.read_at(start, min(size, 26)).ljust(26, b"\0"))
         elif name == b"ds64":
             long_size = int.from_bytes(file.read_at(start + 8, 8), "little")
-        elif name in (b"LIST", b"guan"):
-            wav.tags += file.read_at(start, min(size, MAX_TAG_BYTES)).decode("latin-1") + "\n"
         elif name == b"data" and not wav.data_start:
             wav.data_start = start
             _measure(wav, size if long_size is None else long_size)
@@ -111,6 +114,8 @@ def read_header(file: Excerpt) -> Wav | None:
         elif name in ORDERS and wav.data_start:
             wav.next_start = position
             break
+        else:
+            wav.other_chunks.append((name, start, start + size))
         position = _after(file, start, size)
     return wav if wav.data_start and wav.channels else None
 

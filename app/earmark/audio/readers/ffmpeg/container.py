@@ -13,6 +13,7 @@ from av.stream import Discard
 from earmark.audio.excerpt import Excerpt
 from earmark.audio.readers import avi, caf, mp3, mp4, ogg, wave64
 from earmark.audio.refusals import SEND_AUDIO, unreadable
+from earmark.audio.tags import Tag
 from earmark.errors import InvalidAudio, LimitExceeded
 
 Packet: TypeAlias = "av.Packet[AudioStream]"
@@ -134,9 +135,8 @@ class Container:
                 break
         self.cut_off |= errors > 0 or view.allowance <= 0
 
-    @property
-    def tags(self) -> str:
-        return "\n".join([*self._input.metadata.values(), *self.stream.metadata.values()])
+    def tags(self) -> list[Tag]:
+        return [*self._input.metadata.items(), *self.stream.metadata.items()]
 
     @property
     def lead_seconds(self) -> float:
