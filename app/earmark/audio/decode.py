@@ -86,7 +86,7 @@ class Recording:
             for block in blocks:
                 channels = block.channels
                 if block.stored_as_floats and channels.size:
-                    channels = self._levels.repair(block, self._seconds)
+                    channels = self._levels.mend(block, self._seconds)
                 if not rate:
                     self._format, self._lossy = (block.sample_rate, len(channels)), block.lossy
                 if block.sample_rate != rate:

@@ -30,7 +30,7 @@ class Levels:
         if typical > 8 or loud > HEADROOM or (sizes == np.rint(sizes)).all():
             self._full_scale = next((scale for scale in INTEGER_SCALES if loud <= 4 * scale), 1.0)
 
-    def repair(self, block: Block, start_seconds: float) -> Floats:
+    def mend(self, block: Block, start_seconds: float) -> Floats:
         """Samples that cannot be audio become silence, and count as damage."""
         channels = block.channels
         if self._full_scale == 1 and channels.min() >= -1 and channels.max() <= 1:
