@@ -31,7 +31,7 @@ def test_the_table_marks_out_the_audio():
     for (_, end), (start, _) in pairwise(spans()):
         middle = (end + start) // 2
         assert end < start
-        assert audio[middle - 80 : middle + 80].std() < 0.02
+        assert np.abs(audio[middle - 80 : middle + 80]).max() < 0.1
 
 
 def test_the_coding_leaves_no_band_limit():

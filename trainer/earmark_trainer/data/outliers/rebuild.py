@@ -6,7 +6,6 @@ import io
 import struct
 import subprocess
 import sys
-import zipfile
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -77,16 +76,11 @@ def unpack(package: str, version: str, packages: Path) -> Path:
 
 
 def read_member(archive: Path, member: str) -> bytes:
-    """One sound from a game's own archive."""
-    if archive.suffix == ".cat":  # OpenTTD: a table of offsets, then a title before each sound
-        data = archive.read_bytes()
-        offset, size = struct.unpack_from("<II", data, 8 * int(member))
-        offset &= 0x7FFFFFFF
-        return data[offset + 1 + data[offset] :][:size]
+    """One sound from a game's own archive, by its name or by its range of bytes."""
     if archive.suffix == ".ocg":
         return read_clonk_member(archive, member)
-    with zipfile.ZipFile(archive) as zipped:
-        return zipped.read(member)
+    start, end = map(int, member.split("-"))
+    return archive.read_bytes()[start:end]
 
 
 def read_clonk_member(archive: Path, member: str) -> bytes:
