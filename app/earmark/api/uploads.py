@@ -3,7 +3,6 @@
 import asyncio
 import io
 import tempfile
-from functools import partial
 from typing import BinaryIO, Self
 
 from python_multipart.exceptions import FormParserError
@@ -12,7 +11,6 @@ from starlette.types import Receive, Scope
 
 from earmark.api.problems import HttpError, client_gone
 from earmark.api.queries import ClassifyQuery
-from earmark.api.waiting import in_thread
 from earmark.errors import InvalidInput, LimitExceeded
 from earmark.serving.admission import check_disk
 from earmark.serving.service import Service
@@ -37,7 +35,7 @@ class Upload:
     """The multipart field `file`, or else the whole body."""
 
     def __init__(self, service: Service, max_bytes: int, limit_name: str) -> None:
-        self._settings, self._threads = service.settings, service.disk_threads
+        self._settings = service.settings
         self._max_bytes, self._limit_name = max_bytes, limit_name
         self._pieces: Pieces = []
         self._spool: BinaryIO | None = None
@@ -49,7 +47,7 @@ class Upload:
     async def __aexit__(self, *_: object) -> None:
         self._pieces.clear()
         if self._spool:
-            await in_thread(self._threads, self._spool.close)  # freeing gigabytes takes a while
+            await asyncio.to_thread(self._spool.close)  # freeing gigabytes takes a while
 
     async def read(self, scope: Scope, receive: Receive) -> BinaryIO:
         content_type = scope["state"]["headers"].get(b"content-type", b"")
@@ -60,7 +58,7 @@ class Upload:
             raise self._too_large()
         if declared > MEMORY_BYTES:
             floor = self._settings.min_free_disk_bytes
-            await in_thread(self._threads, partial(check_disk, declared, floor))
+            await asyncio.to_thread(check_disk, declared, floor)
 
         received = flushed = 0
         while True:
@@ -78,7 +76,7 @@ class Upload:
                 scope["state"]["body_read"] = True
                 break
             if received - flushed > MEMORY_BYTES:
-                await in_thread(self._threads, self._flush)
+                await asyncio.to_thread(self._flush)
                 flushed = received
 
         if form:
@@ -86,7 +84,7 @@ class Upload:
         if self._spooled_bytes + sum(map(len, self._pieces)) > self._max_bytes:
             raise self._too_large()
         if self._spool:
-            await in_thread(self._threads, self._flush)
+            await asyncio.to_thread(self._flush)
             self._spool.seek(0)
             return self._spool
         file = io.BytesIO(b"".join(self._pieces))

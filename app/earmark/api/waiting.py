@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from concurrent.futures import Executor, Future
+from typing import TypeVar
 
 from earmark.errors import NotFound
 from earmark.serving import metrics
 from earmark.serving.model import LoadedModel
 from earmark.serving.pool import Pool
-from earmark.serving.threads import Threads
 
 T = TypeVar("T")
 
@@ -19,31 +18,13 @@ LOAD_SECONDS = 60
 _queue_depth = metrics.QUEUE_DEPTH.labels("thread")
 
 
-def in_thread(threads: Threads, function: Callable[[], T]) -> asyncio.Future[T]:
-    loop = asyncio.get_running_loop()
-    # Taken out on delivery: a traceback leads back here, and a cycle would keep the upload.
-    waiting: list[asyncio.Future[T]] = [loop.create_future()]
-
-    def deliver(result: Any, error: Exception | None) -> None:
-        if (future := waiting.pop()).cancelled():
-            return
-        if error:
-            future.set_exception(error)
-        else:
-            future.set_result(result)
-
-    def task() -> None:
+def in_thread(threads: Executor, function: Callable[[], T]) -> asyncio.Future[T]:
+    def task() -> T:
         _queue_depth.dec()
-        try:
-            result = function()
-        except Exception as error:
-            loop.call_soon_threadsafe(deliver, None, error)
-        else:
-            loop.call_soon_threadsafe(deliver, result, None)
+        return function()
 
     _queue_depth.inc()
-    threads.run(task)
-    return waiting[0]
+    return asyncio.get_running_loop().run_in_executor(threads, task)
 
 
 async def _wait(futures: list[Future[None]], seconds: float) -> None:

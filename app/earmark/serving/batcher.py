@@ -11,6 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
 from typing import Self
@@ -19,7 +20,6 @@ from earmark.errors import Unavailable
 from earmark.runtime.scoring import Pending, Scores, Span
 from earmark.serving import metrics
 from earmark.serving.model import LoadedModel
-from earmark.serving.threads import Threads
 
 logger = logging.getLogger(__name__)
 
@@ -75,11 +75,11 @@ class Batcher:
         self._ahead: list[_Work] = []
         self._callers = self._helping = 0  # lanes in use
         self._reserved_until = deque[float]()
-        self._helpers = Threads(helpers, "lane")
+        self._helpers = ThreadPoolExecutor(helpers, "score")
         self._depth = metrics.QUEUE_DEPTH.labels("device")
 
     def close(self) -> None:
-        self._helpers.close()
+        self._helpers.shutdown()
 
     def scorer(self, model: LoadedModel) -> Ticket:
         return Ticket(self, model)
@@ -90,7 +90,7 @@ class Batcher:
             work.ticket.unfinished += 1
             if work.ticket.unfinished > 1 and self._has_spare_lane(work):
                 self._helping += 1
-                self._helpers.run(self._help)
+                self._helpers.submit(self._help)
 
     def cancel(self, ticket: Ticket) -> None:
         with self._changed:

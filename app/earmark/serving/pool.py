@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -20,13 +19,13 @@ from earmark.registry.registry import Registry
 from earmark.runtime.scoring import Runner
 from earmark.serving import metrics
 from earmark.serving.model import LoadedModel
-from earmark.serving.threads import Threads
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 MIN_POLL_SECONDS = 0.02  # however many requests ask for a fresh look
 STALE_SECONDS = 3.0
+LOADS_AT_ONCE = 2
 RETRY_SECONDS = (0.5, 30.0)  # after a failed load: at first, and doubling up to the most
 UNUSED_SECONDS = 60.0  # a reference that never loaded is tried for this long after its last request
 
@@ -77,15 +76,16 @@ class Pool:
         self._polled_at, self._registry_down = time.monotonic(), False
         self._next_poll = _promise()
         self._wake, self._closed = threading.Event(), False
-        self._threads = Threads(3, "pool")  # one polls, and two load
+        self._loaders = threading.Semaphore(LOADS_AT_ONCE)
+        self._poller = threading.Thread(target=self._poll, name="registry", daemon=True)
         with self._lock:
             self._follow()
-        self._threads.run(self._poll)
+        self._poller.start()
 
     def close(self) -> None:
         self._closed = True
         self._wake.set()
-        self._threads.close()
+        self._poller.join(timeout=1)
 
     @property
     def is_current(self) -> bool:
@@ -179,14 +179,16 @@ class Pool:
             return model
         if version not in self._failures or self._failures[version].retry_at <= time.monotonic():
             self._loading[version] = _promise()
-            self._threads.run(partial(self._load, version))
+            # A daemon, so that storage that has stalled cannot hold up an exit.
+            threading.Thread(target=self._load, args=[version], name="load", daemon=True).start()
         return None
 
     def _load(self, version: Version) -> None:
         model, detail = None, "The server's log has the cause."
         try:
-            bundle = self._registry.bundle(version)
-            runner = self._load_runner(bundle)
+            with self._loaders:
+                bundle = self._registry.bundle(version)
+                runner = self._load_runner(bundle)
             model = LoadedModel(ModelId(version.name, version.version), bundle, runner)
             logger.info("Loaded %s on %s", version, runner.device)
         except EarmarkError as error:

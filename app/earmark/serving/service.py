@@ -1,5 +1,6 @@
 """Everything that one server process keeps running."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -13,10 +14,8 @@ from earmark.serving.admission import Slots
 from earmark.serving.batcher import Batcher
 from earmark.serving.model import LoadedModel
 from earmark.serving.pool import Pool
-from earmark.serving.threads import Threads
 from earmark.settings import Settings
 
-DISK_THREADS = 4
 GPU_THREADS = 16  # at least: each waits with one request, so they bound what a batch can join
 
 
@@ -37,8 +36,7 @@ class Service:
             self.pool = stack.enter_context(closing(pool))
             self.batcher = stack.enter_context(closing(Batcher(helpers=cores)))
             threads = threads if self.device == "cpu" else max(2 * threads, GPU_THREADS)
-            self.threads = stack.enter_context(closing(Threads(threads, "classify")))
-            self.disk_threads = stack.enter_context(closing(Threads(DISK_THREADS, "disk")))
+            self.threads = stack.enter_context(ThreadPoolExecutor(threads, "classify"))
             self.close = stack.pop_all().close
 
     def try_inference(self, model: LoadedModel) -> None:
