@@ -17,3 +17,8 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             if quota.isdigit():
                 return min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def share_of_cores(processes: int) -> int:
+    """For each of several processes. It is rounded up, so that no core is left idle."""
+    return math.ceil(usable_cores() / processes)

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from earmark.api.protocol import HttpProtocol
+from earmark.cores import share_of_cores
 from earmark.errors import Unavailable
 from earmark.registry.names import Reference
 from earmark.registry.registry import Registry
@@ -27,7 +28,6 @@ from earmark.settings import Settings
 logger = logging.getLogger(__name__)
 
 DESCRIPTORS = 65536
-ACCEPTS_A_TURN = 8
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, or it would reuse a connection as it closes
 
 
@@ -43,10 +43,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         if workers == 1:
             # Having drained, uvicorn raises the signal again; a clean stop is not a failure.
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-            # libuv accepts one connection from each socket on each turn of the loop. Under load
-            # that is too few to refuse, so the rest would overflow the backlog and be reset.
-            listeners = [listener, *(listener.dup() for _ in range(ACCEPTS_A_TURN - 1))]
-            uvicorn.Server(_config(settings, build())).run(listeners)
+            uvicorn.Server(_config(settings, build())).run([listener])
             return
         # What would stop every worker is reported here, once.
         Reference.parse(settings.default_model)
@@ -54,6 +51,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         Registry.open(settings).close()
         with tempfile.TemporaryDirectory(prefix="earmark-metrics-") as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+            os.environ.setdefault("OMP_NUM_THREADS", str(share_of_cores(workers)))  # numpy's BLAS
             config = _config(
                 settings, build, factory=True, workers=workers, timeout_worker_healthcheck=20
             )

@@ -2,14 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import partial
 
 import numpy as np
 
-from earmark.cores import usable_cores
+from earmark.cores import share_of_cores
+from earmark.model.bundle import Bundle
 from earmark.registry.registry import Registry
 from earmark.runtime.runners import load_runner, resolve_device
-from earmark.runtime.scoring import Span
+from earmark.runtime.scoring import Runner, Span
 from earmark.serving.admission import Slots
 from earmark.serving.batcher import Batcher
 from earmark.serving.model import LoadedModel
@@ -23,13 +23,12 @@ class Service:
     def __init__(self, settings: Settings, processes: int = 1) -> None:
         self.settings, self.limits = settings, settings.audio_limits
         self.device = resolve_device(settings.device)
-        self.load = partial(load_runner, device=self.device)
         self.requests = Slots(settings.max_requests, "requests")
         self.streams = Slots(settings.max_streams, "streams")
-        cores = usable_cores()
-        # One over, so that a clip finds a thread while a long recording has its turn. Without it,
+        cores = self.cores = share_of_cores(processes)
+        # One over, so that a clip finds a thread while a long recording is running. Without it,
         # a fifth fewer requests are answered under overload.
-        threads = max(1, cores // processes) + 1
+        threads = cores + 1
         with ExitStack() as stack:
             self.registry = stack.enter_context(Registry.open(settings))
             pool = Pool(self.registry, self.load, settings.default_model, settings.max_models)
@@ -38,6 +37,12 @@ class Service:
             threads = threads if self.device == "cpu" else max(2 * threads, GPU_THREADS)
             self.threads = stack.enter_context(ThreadPoolExecutor(threads, "classify"))
             self.close = stack.pop_all().close
+
+    def load(self, bundle: Bundle) -> Runner:
+        runner = load_runner(bundle, self.device)
+        if self.device == "cpu":
+            runner.workers = self.cores
+        return runner
 
     def try_inference(self, model: LoadedModel) -> None:
         """Scores one frame, the way that a request's frames go."""
