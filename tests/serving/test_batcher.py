@@ -24,8 +24,8 @@ POISON = -1
 class Device(Runner):
     """A frame's score is its one sample. While `gated`, each batch waits to be let through."""
 
-    def __init__(self, lanes=1, batch_samples=100, gated=True):
-        self.workers, self.batch_samples = lanes, batch_samples
+    def __init__(self, workers=1, batch_samples=100, gated=True):
+        self.workers, self.batch_samples = workers, batch_samples
         self.batches, self.threads = [], []
         self.gate = threading.Semaphore(0 if gated else 10**9)
         self.model = LoadedModel(ModelId("fake", 1), None, self)
@@ -72,7 +72,7 @@ def ask(batcher):
 
 
 def test_an_idle_device_runs_at_once_in_the_callers_thread(batcher):
-    device = Device(lanes=2, gated=False)
+    device = Device(workers=2, gated=False)
     assert values(batcher.scorer(device.model).submit(spans(1, 2))) == [1, 2]
     assert device.threads == [threading.current_thread()]
 
@@ -106,8 +106,8 @@ def test_a_failed_batch_fails_only_the_work_at_fault(ask, batcher):
     assert values(batcher.scorer(device.model).submit(spans(4))) == [4]
 
 
-def test_one_long_recording_fills_every_lane(batcher):
-    device = Device(lanes=3, batch_samples=1)
+def test_one_long_recording_fills_every_worker(batcher):
+    device = Device(workers=3, batch_samples=1)
     scorer = batcher.scorer(device.model)
     pending = [scorer.submit(spans(number)) for number in range(6)]
     with ThreadPoolExecutor(1) as threads:
@@ -129,7 +129,7 @@ def test_a_short_clip_waits_for_none_of_a_long_recordings_backlog(ask, batcher):
     assert [values(each) for each in backlog] == [[number] * 2 for number in range(5)]
 
 
-def test_a_lane_that_a_client_has_just_left_is_kept_from_a_long_recording(batcher, monkeypatch):
+def test_a_worker_that_a_client_has_just_left_is_kept_from_a_long_recording(batcher, monkeypatch):
     monkeypatch.setattr(module, "RESERVED_SECONDS", 1000)
     device = Device(gated=False, batch_samples=1)
     values(batcher.scorer(device.model).submit(spans(99)))
@@ -156,8 +156,8 @@ def test_cancelled_work_is_skipped(batcher):
     workers=st.integers(1, 3),
     batch_samples=st.integers(1, 20),
 )
-def test_everyone_gets_their_own_scores(recordings, lanes, batch_samples):
-    device = Device(lanes, batch_samples, gated=False)
+def test_everyone_gets_their_own_scores(recordings, workers, batch_samples):
+    device = Device(workers, batch_samples, gated=False)
     numbers = iter(range(1000))
     sent = [[[next(numbers) for _ in range(size)] for size in sizes] for sizes in recordings]
 
@@ -170,9 +170,9 @@ def test_everyone_gets_their_own_scores(recordings, lanes, batch_samples):
     assert sum(map(len, device.batches)) == sum(map(sum, recordings))
 
 
-def test_a_job_pauses_when_its_turn_is_over_and_tidies_up_when_cancelled(monkeypatch):
-    monkeypatch.setattr(jobs, "FIRST_TURN_SECONDS", 0)
-    monkeypatch.setattr(jobs, "TURN_SECONDS", 0)
+def test_a_job_pauses_when_its_slice_is_over_and_tidies_up_when_cancelled(monkeypatch):
+    monkeypatch.setattr(jobs, "FIRST_SLICE_SECONDS", 0)
+    monkeypatch.setattr(jobs, "SLICE_SECONDS", 0)
     tidied = SimpleQueue()
 
     def endless():
@@ -183,7 +183,7 @@ def test_a_job_pauses_when_its_turn_is_over_and_tidies_up_when_cancelled(monkeyp
             tidied.put(True)
 
     job = Job(endless())
-    assert (job.take_turn(), job.take_turn(), job.finished) == (b"ab", b"ab", False)
+    assert (job.run_slice(), job.run_slice(), job.finished) == (b"ab", b"ab", False)
     assert tidied.empty()
     job.cancelled = True
-    assert (job.take_turn(), job.finished, tidied.get_nowait()) == (b"", True, True)
+    assert (job.run_slice(), job.finished, tidied.get_nowait()) == (b"", True, True)

@@ -49,7 +49,7 @@ class Classify:
         """The status waits for the first bytes, so a refusal is never a 200."""
         body = b""
         while not body and not job.finished:
-            body = await self._turn(job)
+            body = await self._slice(job)
         headers = [(b"content-type", MEDIA_TYPES[query.format].encode())]
         if job.finished:
             headers.append((b"content-length", b"%d" % len(body)))
@@ -63,15 +63,15 @@ class Classify:
                 message = {"type": "http.response.body", "body": body, "more_body": True}
                 await self._send(job, send, message)
             try:
-                body = await self._turn(job)
+                body = await self._slice(job)
             except Exception as error:
                 if query.format != "ndjson":
                     raise
                 body = problem_line(error, scope)
         await self._send(job, send, {"type": "http.response.body", "body": body})
 
-    async def _turn(self, job: Job) -> bytes:
-        body = await in_thread(self.service.threads, job.take_turn)
+    async def _slice(self, job: Job) -> bytes:
+        body = await in_thread(self.service.threads, job.run_slice)
         if job.cancelled and job.finished:
             raise client_gone()
         return body
@@ -83,7 +83,7 @@ class Classify:
                 await send(message)
         except TimeoutError:
             job.cancelled = True
-            await in_thread(self.service.threads, job.take_turn)
+            await in_thread(self.service.threads, job.run_slice)
             raise stalled(seconds, "read nothing") from None
 
 

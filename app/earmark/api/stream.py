@@ -66,7 +66,7 @@ class Stream:
     async def _run(self, chunks: Chunks, socket: "_Socket") -> None:
         job = Job(chunks)
         while not job.finished:
-            await socket.send(await in_thread(self._service.threads, job.take_turn))
+            await socket.send(await in_thread(self._service.threads, job.run_slice))
 
 
 class _Socket:

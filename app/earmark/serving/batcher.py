@@ -1,9 +1,9 @@
 """Shares one device among recordings.
 
 There is no dispatcher thread. A caller that waits for its scores runs a batch itself as soon as a
-lane is free, so an idle device costs neither a wait nor a hop, and batches form only from the work
+worker is free. A request never waits for a batch to fill: batches form only from the work
 that piled up while it was busy. Work that somebody waits for goes first come, first served. Work
-that a long recording submits ahead runs in lanes that nobody else is using.
+that a long recording submits ahead runs in workers that nobody else is using.
 """
 
 import logging
@@ -17,19 +17,19 @@ from itertools import chain
 from typing import Self
 
 from earmark.errors import Unavailable
-from earmark.runtime.scoring import Pending, Scores, Span
+from earmark.runtime.scoring import Pending, Runner, Scores, Span
 from earmark.serving import metrics
 from earmark.serving.model import LoadedModel
 
 logger = logging.getLogger(__name__)
 
-# A caller that has just left a lane is likely to be back, and is using a core meanwhile.
+# A caller that has just left a worker is likely to be back, and is using a core meanwhile.
 RESERVED_SECONDS = 0.02
 
 
 class _Work:
-    def __init__(self, ticket: "Ticket", spans: Sequence[Span]) -> None:
-        self.ticket, self.spans = ticket, spans
+    def __init__(self, scorer: "RecordingScorer", spans: Sequence[Span]) -> None:
+        self.scorer, self.spans = scorer, spans
         self.samples = sum(len(span.samples) for span in spans)
         self.frames = sum(len(span.starts) for span in spans)
         self.outcome: Scores | Exception | None = None
@@ -38,7 +38,7 @@ class _Work:
         return self.outcome is not None
 
     def result(self) -> Scores:
-        self.ticket.batcher.wait_for(self)
+        self.scorer.batcher.wait_for(self)
         if isinstance(self.outcome, Scores):
             return self.outcome
         raise Unavailable(
@@ -47,7 +47,7 @@ class _Work:
         )
 
 
-class Ticket:
+class RecordingScorer(Runner):
     """One recording's scorer. Closing it drops whatever it submitted that has not begun."""
 
     def __init__(self, batcher: "Batcher", model: LoadedModel) -> None:
@@ -73,7 +73,7 @@ class Batcher:
         self._changed = threading.Condition(threading.Lock())
         self._awaited: list[_Work] = []
         self._ahead: list[_Work] = []
-        self._callers = self._helping = 0  # lanes in use
+        self._callers = self._helping = 0  # workers in use
         self._reserved_until = deque[float]()
         self._helpers = ThreadPoolExecutor(helpers, "score")
         self._depth = metrics.QUEUE_DEPTH.labels("device")
@@ -81,33 +81,33 @@ class Batcher:
     def close(self) -> None:
         self._helpers.shutdown()
 
-    def scorer(self, model: LoadedModel) -> Ticket:
-        return Ticket(self, model)
+    def scorer(self, model: LoadedModel) -> RecordingScorer:
+        return RecordingScorer(self, model)
 
     def enqueue(self, work: _Work) -> None:
         with self._changed:
             self._ahead.append(work)
-            work.ticket.unfinished += 1
-            if work.ticket.unfinished > 1 and self._has_spare_lane(work):
+            work.scorer.unfinished += 1
+            if work.scorer.unfinished > 1 and self._has_spare_worker(work):
                 self._helping += 1
                 self._helpers.submit(self._help)
 
-    def cancel(self, ticket: Ticket) -> None:
+    def cancel(self, scorer: RecordingScorer) -> None:
         with self._changed:
-            self._ahead = [work for work in self._ahead if work.ticket is not ticket]
+            self._ahead = [work for work in self._ahead if work.scorer is not scorer]
             self._report_depth()
 
     def wait_for(self, work: _Work) -> None:
         """Runs batches in this thread until `work` is done, by this thread or another."""
-        ticket = work.ticket
+        scorer = work.scorer
         with self._changed:
             with suppress(ValueError):  # it has begun
                 self._ahead.remove(work)
                 self._awaited.append(work)
             while not work.done():
-                own = (each for each in self._ahead if each.ticket is ticket)
+                own = (each for each in self._ahead if each.scorer is scorer)
                 # Helpers are not counted: a short clip never waits for a long one's spare work.
-                is_free = self._callers < ticket.model.runner.workers
+                is_free = self._callers < scorer.model.runner.workers
                 if is_free and (batch := self._take(chain(self._awaited, own))):
                     if self._reserved_until:
                         self._reserved_until.pop()
@@ -122,26 +122,26 @@ class Batcher:
     def _help(self) -> None:
         with self._changed:
             self._helping -= 1
-            while self._ahead and self._has_spare_lane(self._ahead[0]):
+            while self._ahead and self._has_spare_worker(self._ahead[0]):
                 self._helping += 1
                 self._run(self._take(self._ahead))
                 self._helping -= 1
 
-    def _has_spare_lane(self, work: _Work) -> bool:
+    def _has_spare_worker(self, work: _Work) -> bool:
         now = time.monotonic()
         while self._reserved_until and self._reserved_until[0] < now:
             self._reserved_until.popleft()
         taken = self._callers + self._helping + len(self._reserved_until)
-        return taken < work.ticket.model.runner.workers
+        return taken < work.scorer.model.runner.workers
 
     def _take(self, candidates: Iterable[_Work]) -> list[_Work]:
         """The first, and as many of the others for the same version as fit beside it."""
         batch: list[_Work] = []
         samples = 0
         for work in candidates:
-            model = (batch[0] if batch else work).ticket.model
+            model = (batch[0] if batch else work).scorer.model
             if not batch or (
-                work.ticket.model is model and samples + work.samples <= model.runner.batch_samples
+                work.scorer.model is model and samples + work.samples <= model.runner.batch_samples
             ):
                 batch.append(work)
                 samples += work.samples
@@ -162,11 +162,11 @@ class Batcher:
             self._changed.acquire()
         for work, outcome in zip(batch, outcomes, strict=True):
             work.outcome = outcome
-            work.ticket.unfinished -= 1
+            work.scorer.unfinished -= 1
         self._changed.notify_all()
 
     def _score(self, batch: list[_Work]) -> list[Scores | Exception]:
-        model, began = batch[0].ticket.model, time.monotonic()
+        model, began = batch[0].scorer.model, time.monotonic()
         try:
             logits, embeddings = model.runner.score([s for work in batch for s in work.spans])
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Classifying in turns, so that a few threads serve any number of recordings of any length."""
+"""Classifying in time slices, so that a few threads serve recordings of any length."""
 
 import time
 from collections.abc import Generator
@@ -16,24 +16,24 @@ from earmark.serving.service import Service
 
 Chunks = Generator[bytes, None, None]
 
-FIRST_TURN_SECONDS = 0.05  # so that a short clip is done in one, and queues only once
-TURN_SECONDS = 0.01
-TURN_BYTES = 1 << 19
+FIRST_SLICE_SECONDS = 0.05  # so that a short clip is done in one, and queues only once
+SLICE_SECONDS = 0.01
+SLICE_BYTES = 1 << 19
 BLOCKS_BETWEEN_DISK_CHECKS = 8
 
 
 class Job:
-    """Any thread may give it a turn, one at a time. An empty chunk marks a place to pause."""
+    """Any thread may give it a time slice, one at a time. An empty chunk marks a place to pause."""
 
     def __init__(self, chunks: Chunks) -> None:
         self._chunks = chunks
-        self._turn_seconds = FIRST_TURN_SECONDS
-        self.cancelled = False  # the next turn, or the one under way, then only tidies up
+        self._slice_seconds = FIRST_SLICE_SECONDS
+        self.cancelled = False  # the next time slice, or the one under way, then only tidies up
         self.finished = False
 
-    def take_turn(self) -> bytes:
+    def run_slice(self) -> bytes:
         """Works for a short while, and returns what is ready to be sent."""
-        deadline, self._turn_seconds = time.monotonic() + self._turn_seconds, TURN_SECONDS
+        deadline, self._slice_seconds = time.monotonic() + self._slice_seconds, SLICE_SECONDS
         ready: list[bytes] = []
         size = 0
         self.finished = True  # unless it pauses
@@ -41,7 +41,7 @@ class Job:
             if chunk:
                 ready.append(chunk)
                 size += len(chunk)
-            if size >= TURN_BYTES or (not chunk and time.monotonic() >= deadline):
+            if size >= SLICE_BYTES or (not chunk and time.monotonic() >= deadline):
                 self.finished = False
                 break
         else:

@@ -1,22 +1,21 @@
 """Live audio: raw PCM in as it arrives, and the lines of `ndjson` out."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from earmark.arrays import Floats
-from earmark.audio.info import AudioInfo
+from earmark.classifier import Model, Stream
 from earmark.errors import InvalidAudio
 from earmark.formats.exports import Writer
 from earmark.inference.options import Options
-from earmark.inference.pipeline import Pipeline
 from earmark.serving.jobs import Chunks
 from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
 
 Encoding = Literal["s16le", "f32le"]
 
-BLOCK_SECONDS = 8  # a long message is taken in pieces, so that it takes turns like an upload
+BLOCK_SECONDS = 8  # a long message is taken in pieces, so that others need not wait for all of it
 LOUDEST = 16.0  # beyond this, floats are not on the scale of -1 to 1
 
 
@@ -32,17 +31,16 @@ class LiveStream:
         sample_rate: int,
         encoding: Encoding,
     ) -> None:
-        service.limits.check_format(sample_rate, 1)
         manifest = model.bundle.manifest
         self._model, self._limits, self._sample_rate = model, service.limits, sample_rate
         self._dtype = np.dtype("<i2" if encoding == "s16le" else "<f4")
-        self._pipeline = Pipeline(model.bundle, service.batcher.scorer(model), options, live=True)
+        served = Model(model.bundle, service.batcher.scorer(model), model.id, service.limits)
+        self._stream = Stream(served, sample_rate, options)
         self._writer = Writer("ndjson", options)
         self._hop_seconds = manifest.hop_samples(options.overlap) / manifest.network.sample_rate
         self._due_seconds = 0 if options.waveform else manifest.network.frame_seconds
         self._gathered = bytearray()
         self._bytes = 0
-        self._damaged = False
 
     @property
     def _seconds(self) -> float:
@@ -62,12 +60,13 @@ class LiveStream:
         for start in range(0, whole, block):
             if start:
                 yield b""
-            samples = pcm[start : start + block].astype(np.float32)
-            if self._dtype.kind == "i":
-                samples *= 1 / 32768
-            elif not np.abs(samples).max() <= LOUDEST:
-                self._mend(samples)
-            update = self._pipeline.push(samples, self._sample_rate)
+            samples = pcm[start : start + block]
+            if self._dtype.kind == "f" and (np.abs(samples[np.isfinite(samples)]) > LOUDEST).any():
+                raise InvalidAudio(
+                    "The samples lie far outside -1 to 1. Scale them, or check `encoding`: "
+                    "16-bit integers are s16le."
+                )
+            update = self._stream.push(samples)
             self._model.audio_seconds.inc(len(samples) / self._sample_rate)
             if self._due_seconds:
                 self._due_seconds += len(update.table.starts) * self._hop_seconds
@@ -77,22 +76,11 @@ class LiveStream:
         yield from self.advance()
         if not self._seconds:
             raise InvalidAudio("The stream ended with no audio. Send binary messages before `end`.")
-        yield self._writer.write(self._pipeline.finish())
-        warnings = []
-        if self._damaged:
-            warnings.append("Samples that were not numbers were replaced by silence.")
+        yield self._writer.write(self._stream.finish())
+        summary = self._stream.summary
+        assert summary
         if self._gathered:
-            warnings.append("The stream ended within a sample. Check its `encoding`.")
-        info = AudioInfo(self._seconds, self._sample_rate, 1, not warnings, tuple(warnings))
-        summary = self._pipeline.summary(self._model.id, info)
+            summary.warnings.append("The stream ended within a sample. Check its `encoding`.")
+            summary = replace(summary, audio=replace(summary.audio, complete=False))
         self._model.count(summary)
         yield self._writer.write(summary)
-
-    def _mend(self, samples: Floats) -> None:
-        samples[~np.isfinite(samples)] = 0
-        if np.abs(samples).max() > LOUDEST:
-            raise InvalidAudio(
-                "The samples lie far outside -1 to 1. Scale them, or check `encoding`: "
-                "16-bit integers are s16le."
-            )
-        self._damaged = True

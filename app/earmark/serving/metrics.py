@@ -23,7 +23,7 @@ LABELS = Counter("earmark_results", "Recordings, by whether they got a label", [
 BATCH_FRAMES = Histogram(
     "earmark_batch_frames", "Frames in a batch", _VERSION, buckets=(1, 4, 16, 64, 256, 1024, 4096)
 )
-BUSY = Counter("earmark_inference_seconds", "Time that lanes spent on batches", _VERSION)
+BUSY = Counter("earmark_inference_seconds", "Time that workers spent on batches", _VERSION)
 FAILED_BATCHES = Counter("earmark_failed_batches", "Batches that raised an error", _VERSION)
 LOADS = Counter("earmark_model_loads", "Attempts to load a version", ["outcome"])
 IN_FLIGHT = Gauge(
