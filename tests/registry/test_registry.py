@@ -54,7 +54,9 @@ def test_a_manifest_and_a_report_are_fetched_without_the_weights(registry):
     bundle = tiny_bundle(report="<p>é</p>", accuracy=0.5)
     version = registry.publish("pets", bundle)
     weights = dump_weights(bundle.tensors)
-    registry._storage.put(version.digest, registry.export(version).replace(weights, weights[::-1]))
+    registry._storage.put(
+        version.bundle_file, registry.export(version).replace(weights, weights[::-1])
+    )
     assert registry.manifest(version) == bundle.manifest
     assert registry.report(version) == bundle.report
     with pytest.raises(InvalidBundle, match="checksum"):
@@ -127,7 +129,7 @@ def test_force_does_not_override_a_failed_checksum(registry):
     first, second, third = publish(registry, 3)
     registry.promote("pets", 2)
     for version in (first, third):
-        registry._storage.put(version.digest, registry.export(second))
+        registry._storage.put(version.bundle_file, registry.export(second))
     with pytest.raises(PromotionRefused, match="checksum"):
         registry.promote("pets", 3, force=True)
     with pytest.raises(PromotionRefused, match="checksum"):
@@ -220,7 +222,7 @@ def test_a_version_in_use_stays_and_numbers_are_never_reused(registry):
     for number in (1, 2):
         registry.delete("pets", number)
     assert "pets" not in registry.snapshot().models
-    assert not any(registry._storage.has(version.digest) for version in versions)
+    assert not any(registry._storage.find(version.bundle_file) for version in versions)
     assert registry.publish("pets", tiny_bundle()).version == serving(registry) == 3
     assert [change.action for change in registry.history("pets")] == [
         *("publish", "promote", "publish", "canary", "unalias"),
@@ -237,9 +239,9 @@ def test_deleting_a_version_spares_the_bundle_of_its_twin(registry, monkeypatch)
     doomed = registry.publish("pets", tiny_bundle(seed=2))
     put = registry._storage.put
 
-    def put_then_delete_the_twin(digest, data):
+    def put_then_delete_the_twin(name, data):
         monkeypatch.setattr(registry._storage, "put", put)
-        put(digest, data)
+        put(name, data)
         registry.delete("pets", doomed.version)
 
     monkeypatch.setattr(registry._storage, "put", put_then_delete_the_twin)

@@ -21,9 +21,12 @@ def tiny_bundle(labels=("cat", "dog"), seed=0, report=None, **metrics):
 
 def as_tester(registry):
     """The registry's changes, by one actor and with the real check."""
+    from earmark.comparison import compare
     from earmark.runtime.runners import load_runner
 
-    checked = {"actor": "tester", "check": partial(load_runner, device="cpu")}
+    load = partial(load_runner, device="cpu")
+    registry.promote = partial(registry.promote, compare=partial(compare, load=load))
+    checked = {"actor": "tester", "check": load}
     for name in ("publish", "promote", "rollback"):
         setattr(registry, name, partial(getattr(registry, name), **checked))
     for name in ("delete", "unalias"):

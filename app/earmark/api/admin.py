@@ -1,9 +1,10 @@
 """Changing the registry. A change is answered once this process has followed it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -11,9 +12,18 @@ from earmark.api.routing import AdminRoute, Name, Number, TheService
 from earmark.api.schemas import BINARY, upload_body
 from earmark.api.uploads import Upload
 from earmark.api.waiting import follow
+from earmark.comparison import compare
 from earmark.model import archive
 from earmark.registry.names import MAX_REASON_CHARACTERS, NAME, PRODUCTION
-from earmark.registry.records import Change, Key, NewKey, Version
+from earmark.registry.records import (
+    Change,
+    Key,
+    NewKey,
+    PromotionPlan,
+    Pruning,
+    RollbackPlan,
+    Version,
+)
 from earmark.serving.service import Service
 
 T = TypeVar("T")
@@ -22,8 +32,8 @@ Word = Annotated[str, Field(pattern=f"^{NAME}$")]
 router = APIRouter(route_class=AdminRoute, prefix="/admin", tags=["Admin"])
 
 
-class Rollback(BaseModel):
-    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{}]})
+class Move(BaseModel):
+    model_config = ConfigDict(extra="forbid")
 
     alias: Word = PRODUCTION
     expected_version: int | None = Field(
@@ -32,7 +42,15 @@ class Rollback(BaseModel):
     reason: str = Field("", max_length=MAX_REASON_CHARACTERS, description="For the history")
 
 
-class Promotion(Rollback):
+class Rollback(Move):
+    model_config = ConfigDict(json_schema_extra={"examples": [{}]})
+
+    expected_target: int | None = Field(
+        None, ge=1, description="Refuse unless the alias would point here afterwards"
+    )
+
+
+class Promotion(Move):
     model_config = ConfigDict(json_schema_extra={"examples": [{"version": 2}]})
 
     version: int = Field(ge=1, strict=True)
@@ -50,6 +68,8 @@ class KeyRequest(BaseModel):
 
     name: Word | None = None
     admin: bool = False
+    expires: str | None = Field(None, max_length=100, description="A duration, such as 12h or 30d")
+    models: list[Word] | None = Field(None, min_length=1, description="The only ones it may use")
 
 
 PLAIN_ROLLBACK, PLAIN_KEY = Rollback(), KeyRequest()  # what an empty body asks for
@@ -66,6 +86,17 @@ async def _checked(request: Request, change: Callable[..., T], *args: Any, **fie
     service = request.app.state.service
     return await _change(
         service, change, *args, **fields, actor=request.state.key, check=service.load
+    )
+
+
+async def _promote(request: Request, name: str, body: Promotion) -> Change:
+    service: Service = request.app.state.service
+    return await _checked(
+        request,
+        service.registry.promote,
+        name,
+        **dict(body),
+        compare=partial(compare, load=service.load),
     )
 
 
@@ -102,10 +133,26 @@ async def delete_version(
     return await _change(service, service.registry.delete, name, version, actor=request.state.key)
 
 
+@router.get("/models/{name}/promote")
+def plan_promotion(
+    service: TheService, name: Name, version: Annotated[int, Query(ge=1)], alias: Word = PRODUCTION
+) -> PromotionPlan:
+    """What a promotion would find. It changes nothing, and may take a minute."""
+    return service.registry.plan_promotion(
+        name, version, alias=alias, check=service.load, compare=partial(compare, load=service.load)
+    )
+
+
 @router.post("/models/{name}/promote")
-async def promote(request: Request, service: TheService, name: Name, body: Promotion) -> Change:
+async def promote(request: Request, name: Name, body: Promotion) -> Change:
     """Point an alias at a version, if that loads, keeps the labels and scores as well."""
-    return await _checked(request, service.registry.promote, name, **dict(body))
+    return await _promote(request, name, body)
+
+
+@router.get("/models/{name}/rollback")
+def plan_rollback(service: TheService, name: Name, alias: Word = PRODUCTION) -> RollbackPlan:
+    """What a rollback would do. It changes nothing."""
+    return service.registry.plan_rollback(name, alias=alias)
 
 
 @router.post("/models/{name}/rollback")
@@ -117,11 +164,9 @@ async def rollback(
 
 
 @router.put("/models/{name}/canary")
-async def start_canary(
-    request: Request, service: TheService, name: Name, body: CanaryPromotion
-) -> Change:
+async def start_canary(request: Request, name: Name, body: CanaryPromotion) -> Change:
     """Send a share of an alias's requests to a candidate, after the checks of a promotion."""
-    return await _checked(request, service.registry.promote, name, **dict(body))
+    return await _promote(request, name, body)
 
 
 @router.delete("/models/{name}/aliases/{alias}")
@@ -133,6 +178,24 @@ async def delete_alias(request: Request, service: TheService, name: Name, alias:
 def get_history(service: TheService, name: Name) -> list[Change]:
     """Who moved which alias, when and why, oldest first."""
     return service.registry.history(name)
+
+
+@router.get("/storage/unused")
+def list_unused_files(service: TheService) -> Pruning:
+    """The stored files that no version refers to."""
+    return service.registry.files.prune()
+
+
+@router.delete("/storage/unused")
+def remove_unused_files(service: TheService) -> Pruning:
+    """Refused unless this database owns the storage."""
+    return service.registry.files.prune(remove=True)
+
+
+@router.post("/storage/claim", status_code=204)
+def claim_storage(service: TheService) -> None:
+    """Make this database the storage's owner, in place of the one that it was restored from."""
+    service.registry.files.ownership.claim()
 
 
 @router.post("/keys", status_code=201)

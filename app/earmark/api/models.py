@@ -1,6 +1,8 @@
 """What there is to classify with. Listings come from memory, so they outlast the database."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
@@ -8,7 +10,7 @@ from earmark.api.routing import Name, Number, TheService, UserRoute
 from earmark.api.waiting import refresh
 from earmark.errors import NotFound
 from earmark.model.manifest import Manifest
-from earmark.registry.records import Model, Version
+from earmark.registry.records import Key, Model, Version
 
 # Anyone may have written a report, so it runs no script, loads nothing and has no origin.
 REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -25,28 +27,45 @@ class VersionDetails(Version):
     manifest: Manifest
 
 
+def _key(request: Request) -> Key | None:
+    return getattr(request.state, "api_key", None)
+
+
+async def _allowed_name(request: Request, name: Name) -> str:
+    if key := _key(request):
+        key.check_use(name)
+    return name
+
+
+AllowedName = Annotated[str, Depends(_allowed_name)]
+
+
 @router.get("/models")
-async def list_models(service: TheService) -> Models:
-    """Every model, with its versions, aliases, labels and metrics."""
+async def list_models(request: Request, service: TheService) -> Models:
+    """Every model that the key may use, with its versions, aliases, labels and metrics."""
     await refresh(pool := service.pool)
-    return Models(default=pool.default.reference, models=list(pool.snapshot.models.values()))
+    key = _key(request)
+    models = [
+        model for model in pool.snapshot.models.values() if not key or key.may_use(model.name)
+    ]
+    return Models(default=pool.default.reference, models=models)
 
 
 @router.get("/models/{name}")
-async def get_model(service: TheService, name: Name) -> Model:
+async def get_model(service: TheService, name: AllowedName) -> Model:
     await refresh(service.pool)
     return service.pool.snapshot.model(name)
 
 
 @router.get("/models/{name}/versions/{version}")
-def get_version(service: TheService, name: Name, version: Number) -> VersionDetails:
+def get_version(service: TheService, name: AllowedName, version: Number) -> VersionDetails:
     """With its manifest: the network, the preprocessing, all metrics and the provenance."""
     record = service.registry.snapshot().version(name, version)
     return VersionDetails(**dict(record), manifest=service.registry.manifest(record))
 
 
 @router.get("/models/{name}/versions/{version}/report", response_class=HTMLResponse)
-def get_report(service: TheService, name: Name, version: Number) -> HTMLResponse:
+def get_report(service: TheService, name: AllowedName, version: Number) -> HTMLResponse:
     """The training report, one self-contained page."""
     record = service.registry.snapshot().version(name, version)
     if not record.has_report:

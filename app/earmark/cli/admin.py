@@ -10,14 +10,27 @@ from earmark.model import archive
 from earmark.model.bundle import Bundle
 from earmark.model.manifest import Manifest
 from earmark.registry.names import Reference, check_name
-from earmark.registry.records import Change, Key, Model, NewKey, Record, Version
+from earmark.registry.records import (
+    Change,
+    Comparison,
+    Key,
+    Model,
+    NewKey,
+    PromotionPlan,
+    Pruning,
+    Record,
+    RollbackPlan,
+    Version,
+)
 from earmark.registry.snapshot import Snapshot
 from earmark.registry.storage import digest_of
 
 if TYPE_CHECKING:
     import httpx
 
+    from earmark.registry.promotion import Contender
     from earmark.registry.registry import Registry
+    from earmark.runtime.scoring import Runner
 
 T = TypeVar("T")
 
@@ -30,29 +43,44 @@ class LocalAdmin:
         self.manifest = registry.manifest
         self.history = registry.history
         self.export = registry.export
+        self.plan_rollback = registry.plan_rollback
+        self.prune = registry.files.prune
+        self.claim_storage = registry.files.ownership.claim
         self.create_key = registry.keys.create
         self.list_keys = registry.keys.list
         self.revoke_key = registry.keys.revoke
 
     def publish(self, name: str, bundle: Bundle) -> Version:
-        return self._registry.publish(name, bundle, actor=self._actor, check=self._check)
+        return self._registry.publish(name, bundle, actor=self._actor, check=self._load)
+
+    def plan_promotion(self, name: str, **request: Any) -> PromotionPlan:
+        return self._registry.plan_promotion(
+            name, **request, check=self._load, compare=self._compare
+        )
 
     def promote(self, name: str, **request: Any) -> Change:
-        return self._registry.promote(name, **request, actor=self._actor, check=self._check)
+        return self._registry.promote(
+            name, **request, actor=self._actor, check=self._load, compare=self._compare
+        )
 
     def rollback(self, name: str, **request: Any) -> Change:
-        return self._registry.rollback(name, **request, actor=self._actor, check=self._check)
+        return self._registry.rollback(name, **request, actor=self._actor, check=self._load)
 
     def unalias(self, name: str, alias: str) -> None:
         self._registry.unalias(name, alias, actor=self._actor)
 
-    def delete(self, name: str, version: int) -> None:
-        self._registry.delete(name, version, actor=self._actor)
+    def delete(self, name: str, version: int) -> Change:
+        return self._registry.delete(name, version, actor=self._actor)
 
-    def _check(self, bundle: Bundle) -> None:
+    def _load(self, bundle: Bundle) -> "Runner":
         from earmark.runtime.runners import load_runner, resolve_device
 
-        load_runner(bundle, resolve_device(self._device))
+        return load_runner(bundle, resolve_device(self._device))
+
+    def _compare(self, candidate: "Contender", current: "Contender", margin: float) -> Comparison:
+        from earmark.comparison import compare
+
+        return compare(candidate, current, margin, load=self._load)
 
 
 class Listing(Record):
@@ -95,6 +123,12 @@ class RemoteAdmin:
         files = {"file": ("bundle.zip", archive.pack(bundle))}
         return self._ask(Version, "POST", f"{_admin(name)}/versions", files=files)
 
+    def plan_promotion(self, name: str, **request: Any) -> PromotionPlan:
+        return self._ask(PromotionPlan, "GET", f"{_admin(name)}/promote", params=request)
+
+    def plan_rollback(self, name: str, **request: Any) -> RollbackPlan:
+        return self._ask(RollbackPlan, "GET", f"{_admin(name)}/rollback", params=request)
+
     def promote(self, name: str, **request: Any) -> Change:
         if "share" in request:
             return self._ask(Change, "PUT", f"{_admin(name)}/canary", json=request)
@@ -106,11 +140,17 @@ class RemoteAdmin:
     def unalias(self, name: str, alias: str) -> None:
         self._client.delete(f"{_admin(name)}/aliases/{alias}")
 
-    def delete(self, name: str, version: int) -> None:
-        self._client.delete(f"{_admin(name)}/versions/{version}")
+    def delete(self, name: str, version: int) -> Change:
+        return self._ask(Change, "DELETE", f"{_admin(name)}/versions/{version}")
 
-    def create_key(self, name: str | None, *, admin: bool) -> NewKey:
-        return self._ask(NewKey, "POST", "/admin/keys", json={"name": name, "admin": admin})
+    def prune(self, *, remove: bool) -> Pruning:
+        return self._ask(Pruning, "DELETE" if remove else "GET", "/admin/storage/unused")
+
+    def claim_storage(self) -> None:
+        self._client.post("/admin/storage/claim")
+
+    def create_key(self, name: str | None, **request: Any) -> NewKey:
+        return self._ask(NewKey, "POST", "/admin/keys", json={"name": name, **request})
 
     def list_keys(self) -> list[Key]:
         return self._ask(list[Key], "GET", "/admin/keys")

@@ -19,13 +19,20 @@ def create(
     admin: Annotated[
         bool, typer.Option("--admin", help="May also manage models and keys.")
     ] = False,
+    expires: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="How long it works, such as 12h or 30d.")
+    ] = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", metavar="NAME", help="It may use only this model. Repeatable."),
+    ] = None,
     as_json: Json = False,
     url: Url = None,
     key: ApiKey = None,
 ) -> None:
     """Make a key and print it, this once."""
     with administer(url, key) as registry:
-        made = registry.create_key(name, admin=admin)
+        made = registry.create_key(name, admin=admin, expires=expires, models=models or None)
     if as_json:
         print_json(made)
     else:
@@ -41,10 +48,16 @@ def list_keys(as_json: Json = False, url: Url = None, key: ApiKey = None) -> Non
     if as_json:
         return print_json(keys)
     rows = (
-        (k.id, k.name, "admin" if k.admin else "classify", when(k.created_at), when(k.revoked_at))
-        for k in keys
+        (
+            each.id,
+            each.name,
+            "admin" if each.admin else "classify",
+            *map(when, (each.created_at, each.revoked_at, each.expires_at)),
+            ", ".join(each.models or ["all"]),
+        )
+        for each in keys
     )
-    return print_table(("ID", "NAME", "ROLE", "CREATED", "REVOKED"), rows)
+    return print_table(("ID", "NAME", "ROLE", "CREATED", "REVOKED", "EXPIRES", "MODELS"), rows)
 
 
 @commands.command()

@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from earmark.cli.output import print_table, when
+from earmark.cli.output import print_table, say, when
 
 if TYPE_CHECKING:
     from earmark.model.manifest import Manifest
-    from earmark.registry.records import Change, Model, Version
+    from earmark.registry.records import (
+        Change,
+        Comparison,
+        Model,
+        PromotionPlan,
+        Pruning,
+        RollbackPlan,
+        Version,
+    )
 
 
 def print_models(models: Sequence["Model"]) -> None:
@@ -24,6 +32,9 @@ def print_models(models: Sequence["Model"]) -> None:
         for version in model.versions
     )
     print_table(("VERSION", "ALIASES", "ARCHITECTURE", "LABELS", "ACCURACY", "PUBLISHED"), rows)
+    for model in models:
+        for version in model.versions:
+            _print_warnings(version, version.warnings)
 
 
 def print_version(version: "Version", manifest: "Manifest") -> None:
@@ -35,6 +46,8 @@ def print_version(version: "Version", manifest: "Manifest") -> None:
         f" overlapping by {manifest.overlap:.0%}",
         "outputs": f"{manifest.activation}, aggregated by {manifest.aggregate}",
         "labels": ", ".join(version.labels),
+        "stored clips": version.clips
+        and f"{version.clips.count:,}, {'held out' if version.clips.held_out else 'trained on'}",
         **version.metrics,
         **manifest.provenance,
     }
@@ -44,6 +57,29 @@ def print_version(version: "Version", manifest: "Manifest") -> None:
         if not isinstance(value, list | dict | None)
     )
     print_table(("version", str(version)), rows)
+    _print_warnings(version, version.warnings)
+
+
+def print_promotion(change: "Change") -> None:
+    say(f"{describe(change)}. {_findings(change.overridden, change.comparison)}".rstrip())
+    _print_warnings(f"{change.name}:{change.version}", change.warnings)
+
+
+def print_promotion_plan(plan: "PromotionPlan") -> None:
+    verdict = "would be refused" if plan.objections else "would pass"
+    say(f"The promotion {verdict}. {_findings(plan.objections, plan.comparison)}")
+    _print_warnings(f"{plan.name}:{plan.version}", plan.warnings)
+
+
+def print_pruning(pruning: "Pruning") -> None:
+    if not pruning.files:
+        return say("Every stored file is in use.")
+    print_table(("FILE", "BYTES"), ((file.name, f"{file.bytes:,}") for file in pruning.files))
+    if pruning.removed:
+        return say("These files were removed.")
+    if pruning.owner:
+        return say("No version refers to these files. Add --remove to remove them.")
+    return say("No version here refers to these files. The database that owns the storage may.")
 
 
 def print_history(changes: Sequence["Change"]) -> None:
@@ -52,7 +88,7 @@ def print_history(changes: Sequence["Change"]) -> None:
             when(change.at),
             change.actor,
             describe(change) + (", forced" if change.forced else ""),
-            f"{change.reason} {change.overridden and f'({change.overridden})'}".strip(),
+            _why(change),
         )
         for change in changes
     )
@@ -73,6 +109,31 @@ def describe(change: "Change") -> str:
     }[change.action]
 
 
+def describe_rollback(plan: "RollbackPlan") -> str:
+    alias = f"{plan.name}@{plan.alias}"
+    if plan.canary:
+        return (
+            f"end the canary {plan.name}:{plan.canary}, and leave {alias} at version {plan.version}"
+        )
+    return f"move {alias} from version {plan.previous} to version {plan.version}"
+
+
+def _why(change: "Change") -> str:
+    findings = " ".join([_findings(change.overridden, change.comparison), *change.warnings]).strip()
+    return f"{change.reason} {findings and f'({findings})'}".strip()
+
+
+def _findings(objections: str, comparison: "Comparison | None") -> str:
+    """A comparison that speaks against the candidate is among the objections already."""
+    summary = comparison.summary if comparison and not comparison.worse else ""
+    return f"{objections} {summary}".strip()
+
+
+def _print_warnings(version: object, warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        say(f"Warning for {version}: {warning}")
+
+
 def _aliases(model: "Model", number: int) -> str:
     names = [alias for alias, version in model.aliases.items() if version == number]
     names += [
@@ -84,8 +145,9 @@ def _aliases(model: "Model", number: int) -> str:
 
 
 def _accuracy(version: "Version") -> str | None:
-    accuracy = version.metrics.get("accuracy")
-    return f"{accuracy:.1%}" if isinstance(accuracy, int | float) else None
+    if version.accuracy is None:
+        return None
+    return f"{version.accuracy:.1%}" + (" (see warning)" if version.warnings else "")
 
 
 def _percent(share: float) -> str:

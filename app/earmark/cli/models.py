@@ -1,14 +1,15 @@
 """`earmark models`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from earmark.cli import model_views
-from earmark.cli.output import Json, print_json, report
+from earmark.cli.output import Json, note, print_json, report
 from earmark.cli.target import ApiKey, Url, administer
-from earmark.errors import Conflict, InvalidInput
+from earmark.errors import Conflict, EarmarkError, InvalidInput
 from earmark.registry.names import PRODUCTION, Reference, check_name, check_share
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ Expected = Annotated[
     typer.Option(min=0, help="Refuse unless the alias is at this version now; 0 means not set."),
 ]
 Reason = Annotated[str, typer.Option(help="Why, for the history.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Say what it would do, and change nothing.")
+]
 
 
 @commands.command("list")
@@ -69,6 +73,7 @@ def promote(
     force: Force = False,
     expected_version: Expected = None,
     reason: Reason = "",
+    dry_run: DryRun = False,
     as_json: Json = False,
     url: Url = None,
     key: ApiKey = None,
@@ -77,6 +82,9 @@ def promote(
     name, version = _exact(reference)
     check_share(canary)
     with administer(url, key) as registry:
+        if dry_run:
+            plan = registry.plan_promotion(name, version=version, alias=alias)
+            return (print_json if as_json else model_views.print_promotion_plan)(plan)
         change = registry.promote(
             name,
             version=version,
@@ -86,7 +94,7 @@ def promote(
             reason=reason,
             **({} if canary is None else {"share": canary}),
         )
-    report(as_json, change, f"{model_views.describe(change)}. {change.overridden}".rstrip())
+    return (print_json if as_json else model_views.print_promotion)(change)
 
 
 @commands.command()
@@ -94,7 +102,11 @@ def rollback(
     reference: Annotated[str, typer.Argument(metavar="NAME[@ALIAS]")],
     alias: Annotated[str | None, typer.Option(help="The same as NAME@ALIAS.")] = None,
     expected_version: Expected = None,
+    expected_target: Annotated[
+        int | None, typer.Option(min=1, help="Refuse unless the alias would end at this version.")
+    ] = None,
     reason: Reason = "",
+    dry_run: DryRun = False,
     as_json: Json = False,
     url: Url = None,
     key: ApiKey = None,
@@ -102,10 +114,21 @@ def rollback(
     """Undo an alias's last promotion, or end its canary."""
     name, alias = _aliased(reference if alias is None else f"{reference}@{alias}")
     with administer(url, key) as registry:
+        if dry_run:
+            plan = registry.plan_rollback(name, alias=alias)
+            return report(as_json, plan, f"A rollback would {model_views.describe_rollback(plan)}.")
         change = registry.rollback(
-            name, alias=alias, expected_version=expected_version, reason=reason
+            name,
+            alias=alias,
+            expected_version=expected_version,
+            expected_target=expected_target,
+            reason=reason,
         )
-    report(as_json, change, f"{model_views.describe(change)}.")
+        report(as_json, change, f"{model_views.describe(change)}.")
+        with suppress(EarmarkError):  # such as that there is nothing more to go back to
+            plan = registry.plan_rollback(name, alias=alias)
+            note(f"Another rollback would {model_views.describe_rollback(plan)}.")
+    return None
 
 
 @commands.command()
@@ -174,8 +197,32 @@ def delete(reference: Exact, as_json: Json = False, url: Url = None, key: ApiKey
     """Delete a version that no alias uses, for good."""
     name, version = _exact(reference)
     with administer(url, key) as registry:
-        registry.delete(name, version)
-    report(as_json, {"name": name, "version": version}, f"Deleted {name}:{version}.")
+        change = registry.delete(name, version)
+    document = {"name": name, "version": version, "warnings": change.warnings}
+    report(as_json, document, " ".join([f"Deleted {name}:{version}.", *change.warnings]))
+
+
+@commands.command()
+def prune(
+    remove: Annotated[bool, typer.Option("--remove", help="Remove them, for good.")] = False,
+    as_json: Json = False,
+    url: Url = None,
+    key: ApiKey = None,
+) -> None:
+    """List the stored files that no version refers to."""
+    with administer(url, key) as registry:
+        pruning = registry.prune(remove=remove)
+    (print_json if as_json else model_views.print_pruning)(pruning)
+
+
+@commands.command()
+def claim_storage(as_json: Json = False, url: Url = None, key: ApiKey = None) -> None:
+    """Make this database the one that may delete stored files, as after a restore."""
+    with administer(url, key) as registry:
+        registry.claim_storage()
+    report(
+        as_json, {"owner": True}, "This database now owns the storage. No other deletes from it."
+    )
 
 
 def _exact(reference: str) -> tuple[str, int]:

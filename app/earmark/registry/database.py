@@ -1,28 +1,47 @@
 """Connections, transactions and migrations. The database's own errors stop here."""
 
+import hashlib
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import sqlalchemy as sa
 
 from earmark.errors import InvalidInput, Unavailable
 from earmark.registry import tables
+from earmark.settings import Settings
 
 MIGRATION_LOCK = int.from_bytes(b"earmark")
 # A URL that was copied from another service may name that one's driver, such as asyncpg.
 DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "sqlite": "sqlite"}
-CONNECT_ARGUMENTS: dict[str, dict[str, int]] = {
+CONNECT_ARGUMENTS: dict[str, dict[str, int | None]] = {
     "sqlite": {"timeout": 60},
-    # So that a database that has vanished is noticed in seconds, not after TCP's many minutes.
-    "postgresql": {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 15_000},
+    "postgresql": {
+        # So that a database that has vanished is noticed in seconds, not after TCP's many minutes.
+        "connect_timeout": 10,
+        "keepalives_idle": 10,
+        "tcp_user_timeout": 15_000,
+        # Behind PgBouncer, the next transaction may run where a statement was never prepared.
+        "prepare_threshold": None,
+    },
 }
+# A dump that is restored gets other numbers, even into the database that it came from.
+POSTGRES_IDENTITY = """
+    SELECT concat_ws(' ', system_identifier, oid, 'state'::regclass::oid),
+           extract(epoch FROM pg_postmaster_start_time())
+    FROM pg_control_system(), pg_database WHERE datname = current_database()
+"""
 
 
 class Database:
-    def __init__(self, url: str | sa.URL) -> None:
+    def __init__(self, settings: Settings) -> None:
+        home = settings.home.expanduser()
+        self._home = None if settings.database_url else home
+        embedded = sa.URL.create("sqlite", database=str(home / "registry.db"))
         try:
-            parsed = sa.make_url(url)
+            parsed = sa.make_url(settings.database_url or embedded)
             parsed = parsed.set(
                 drivername=DRIVERS.get(parsed.get_backend_name(), parsed.drivername)
             )
@@ -34,6 +53,8 @@ class Database:
                 f"EARMARK_DATABASE_URL cannot be used: {error}. Write it as"
                 " postgresql://user:password@host/database or sqlite:///path."
             ) from None
+        is_file = self._engine.name == "sqlite"
+        self._file = Path(parsed.database or "") if is_file else None
 
     def close(self) -> None:
         self._engine.dispose()
@@ -58,10 +79,26 @@ class Database:
             if connection.dialect.name == "postgresql":  # a frozen writer must not keep the lock
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
             connection.execute(tables.state.update().values(token=uuid.uuid4().hex))
+            check_revision(connection.scalar(sa.select(tables.alembic_version)))
             yield connection
+
+    def has_schema(self) -> bool:
+        """Creates nothing. Refuses a later release's schema."""
+        if self._file and not self._file.exists():
+            return False
+        with self.read() as connection:
+            return _revision(connection) is not None
 
     def migrate(self) -> None:
         """Bring the schema up to date: all or nothing, and once however many processes try."""
+        try:
+            if self._home:
+                self._home.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Unavailable(
+                f"The folder {self._home} cannot be made: {error.strerror}."
+                " Set EARMARK_HOME to another."
+            ) from error
         with self.read() as connection:
             if _revision(connection) == tables.REVISION:
                 return
@@ -71,23 +108,53 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             _upgrade(connection)
 
+    def fingerprints(self) -> set[str]:
+        """Two values that no copy of this database has. A move or a restart changes only one.
+
+        A copy of a whole disk keeps the database's own numbers, so each value adds to them: one
+        the address, and the other the device or the running server.
+        """
+        url = self._engine.url
+        if self._file:
+            status = self._file.stat()
+            numbers, address, instance = status.st_ino, str(self._file.resolve()), status.st_dev
+        else:
+            with self.read() as connection:
+                numbers, instance = connection.exec_driver_sql(POSTGRES_IDENTITY).one()
+            address = f"{url.host or url.query.get('host')}:{url.port or url.query.get('port')}"
+        return {
+            hashlib.sha256(os.fsencode(f"{numbers} {part}")).hexdigest()[:16]
+            for part in (address, instance)
+        }
+
+
+def check_revision(revision: str | None) -> None:
+    if revision != tables.REVISION:
+        advice = (
+            "It was restored from an earlier release: start Earmark again, to migrate it."
+            if revision in tables.REVISIONS
+            else "Upgrade Earmark, or give it a database of its own."
+        )
+        raise Unavailable(
+            f"The database has schema {revision!r}, and this release uses {tables.REVISION!r}."
+            f" {advice}",
+            code="unknown_schema",
+        )
+
 
 def _revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table("alembic_version"):
+    """None if there is no schema yet. Refuses one that cannot be migrated."""
+    if not sa.inspect(connection).has_table(tables.alembic_version.name):
         return None
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    revision: str | None = connection.scalar(sa.select(tables.alembic_version))
+    if revision not in (None, *tables.REVISIONS):
+        check_revision(revision)
+    return revision
 
 
 def _upgrade(connection: sa.Connection) -> None:
-    from alembic import command, config, util  # slow to import, and seldom needed
+    from alembic import command, config  # slow to import, and seldom needed
 
     alembic = config.Config(attributes={"connection": connection})
     alembic.set_main_option("script_location", "earmark.migrations:.")
-    try:
-        command.upgrade(alembic, "head")
-    except util.CommandError as error:
-        raise Unavailable(
-            f"The database has schema {_revision(connection)!r}, and this release knows up to"
-            f" {tables.REVISION!r}. Upgrade Earmark, or give it a database of its own.",
-            code="unknown_schema",
-        ) from error
+    command.upgrade(alembic, "head")

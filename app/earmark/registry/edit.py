@@ -1,24 +1,19 @@
 """The rules for changing one model, applied to the registry as one transaction sees it."""
 
 from functools import partial
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from earmark.errors import Conflict, PromotionRefused
 from earmark.registry import queries
-from earmark.registry.promotion import objections, version_before
-from earmark.registry.records import Action, Change, Version
-
-
-class StepBack(NamedTuple):
-    action: Action
-    current: Version
-    target: Version
+from earmark.registry.names import check_reason
+from earmark.registry.promotion import version_before
+from earmark.registry.records import Change, PromotionPlan, RollbackPlan
 
 
 class Edit:
     def __init__(self, connection: sa.Connection, name: str, actor: str, reason: str) -> None:
+        check_reason(reason)
         self._connection, self._name = connection, name
         self._now = queries.snapshot(connection)
         self._model = self._now.model(name)
@@ -33,31 +28,34 @@ class Edit:
                 code="unexpected_version",
             )
 
-    def promote(
-        self, version: int, alias: str, share: float | None, force: bool, margin: float
-    ) -> Change:
-        name, now = self._name, self._now
-        candidate, previous = now.version(name, version), self._model.aliases.get(alias)
-        if share is not None and now.aliased(name, alias) == candidate:
-            raise Conflict(f"{name}@{alias} is already {candidate}. Name another version.")
-        against = objections(candidate, now.version(name, previous), margin) if previous else ""
-        if against and not force:
-            raise PromotionRefused(f"{against} Use force to promote it all the same.")
+    def check_promotion(self, version: int, alias: str, share: float | None) -> None:
+        candidate = self._now.version(self._name, version)
+        if share is not None and self._now.aliased(self._name, alias) == candidate:
+            raise Conflict(f"{self._name}@{alias} is already {candidate}. Name another version.")
+
+    def promote(self, plan: PromotionPlan, share: float | None, force: bool) -> Change | None:
+        """Does nothing if the alias has moved since the plan was made."""
+        if self._model.aliases.get(plan.alias) != plan.previous:
+            return None
+        self.check_promotion(plan.version, plan.alias, share)
+        if plan.objections and not force:
+            warnings = "".join(f" {self._name}:{plan.version} warns: {w}" for w in plan.warnings)
+            raise PromotionRefused(
+                f"{plan.objections}{warnings} Use force to promote it all the same."
+            )
         return self._apply(
+            **plan.model_dump(exclude={"name", "objections"}),
             action="promote" if share is None else "canary",
-            version=version,
-            alias=alias,
-            previous=previous,
             share=share,
             forced=force,
-            overridden=against,
+            overridden=plan.objections,
         )
 
-    def step_back(self, alias: str) -> StepBack:
-        """What a rollback would do."""
+    def plan_rollback(self, alias: str) -> RollbackPlan:
         name, current = self._name, self._now.aliased(self._name, alias)
-        if alias in self._model.canaries:
-            return StepBack("end_canary", current, current)
+        plan = partial(RollbackPlan, name=name, alias=alias, previous=current.version)
+        if canary := self._model.canaries.get(alias):
+            return plan(action="end_canary", version=current.version, canary=canary.version)
         existing = {version.version for version in self._model.versions}
         number = version_before(queries.changes(self._connection, name), alias, existing)
         if number is None:
@@ -65,21 +63,18 @@ class Edit:
                 f"{name}@{alias} has nothing before {current} to go back to. Promote a version.",
                 code="nothing_to_roll_back",
             )
-        return StepBack("rollback", current, self._now.version(name, number))
+        return plan(action="rollback", version=number, canary=None)
 
-    def rollback(self, alias: str, step: StepBack) -> Change:
-        if self.step_back(alias) != step:
-            raise Conflict(f"{self._name}@{alias} was changed meanwhile. Look, and try again.")
-        action, current, target = step
-        return self._apply(
-            action=action, version=target.version, alias=alias, previous=current.version
-        )
+    def rollback(self, plan: RollbackPlan) -> Change:
+        if self.plan_rollback(plan.alias) != plan:
+            raise Conflict(f"{self._name}@{plan.alias} was changed meanwhile. Look, and try again.")
+        return self._apply(**plan.model_dump(exclude={"name", "canary"}))
 
     def unalias(self, alias: str) -> Change:
         number = self._now.aliased(self._name, alias).version
         return self._apply(action="unalias", version=number, alias=alias, previous=number)
 
-    def delete(self, version: int) -> Change:
+    def delete(self, version: int, warnings: list[str]) -> Change:
         doomed = self._now.version(self._name, version)
         canaries = [(alias, canary.version) for alias, canary in self._model.canaries.items()]
         for alias, used in [*self._model.aliases.items(), *canaries]:
@@ -88,4 +83,4 @@ class Edit:
                     f"{self._name}@{alias} uses {doomed}. Move or remove that alias first.",
                     code="version_in_use",
                 )
-        return self._apply(action="delete", version=version)
+        return self._apply(action="delete", version=version, warnings=warnings)

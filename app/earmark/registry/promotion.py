@@ -1,33 +1,61 @@
 """The rules of moving an alias: what speaks against a candidate, and where a rollback goes."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import NamedTuple
 
-from earmark.registry.records import Change, Version
+from earmark.model.bundle import Bundle
+from earmark.registry.clips import ClipSet
+from earmark.registry.records import Change, Comparison, Version
 
 LABELS_NAMED = 10
 
 
-def objections(candidate: Version, current: Version, margin: float) -> str:
+class Contender(NamedTuple):
+    version: Version
+    bundle: Bundle
+    clips: ClipSet | None
+
+
+# Scores the candidate and the current version on their clips, given the margin. The registry runs
+# no model itself, so its callers pass `earmark.comparison.compare`.
+Compare = Callable[[Contender, Contender, float], Comparison]
+
+
+def objections(candidate: Version, current: Version | None, comparison: Comparison) -> str:
     """Why the candidate should not replace the current version, or nothing."""
-    found = []
-    if dropped := sorted(set(current.labels) - set(candidate.labels)):
-        named = ", ".join(map(repr, dropped[:LABELS_NAMED]))
-        more = f" and {len(dropped) - LABELS_NAMED} more" if len(dropped) > LABELS_NAMED else ""
-        found.append(f"{candidate} drops labels that {current} has: {named}{more}.")
-    data = current.metrics.get("evaluation_fingerprint")
-    new, old = candidate.metrics.get("accuracy"), current.metrics.get("accuracy")
-    if (
-        data is not None
-        and data == candidate.metrics.get("evaluation_fingerprint")
-        and isinstance(new, int | float)
-        and isinstance(old, int | float)
-        and round(old - new, 9) > margin
-    ):
-        found.append(
-            f"{candidate} has an accuracy of {new:.1%} against {old:.1%} for {current} on the same"
-            f" evaluation data, which is more than {margin * 100:g} points worse."
-        )
+    found = [comparison.summary] if comparison.worse else []
+    if current and (dropped := sorted(set(current.labels) - set(candidate.labels))):
+        found.insert(0, f"{candidate} drops labels that {current} has: {listing(dropped)}.")
     return " ".join(found)
+
+
+def not_compared(candidate: Version, cause: str, *, worse: bool = False) -> Comparison:
+    return Comparison(compared=False, worse=worse, summary=f"{candidate} was not compared: {cause}")
+
+
+def compare_metrics(candidate: Version, current: Version, margin: float) -> Comparison:
+    """For versions with no stored clips, which can be compared only if tested on the same data."""
+    data = current.metrics.get("evaluation_fingerprint")
+    new, old = candidate.accuracy, current.accuracy
+    if (
+        not data
+        or data != candidate.metrics.get("evaluation_fingerprint")
+        or new is None
+        or old is None
+    ):
+        return not_compared(candidate, f"neither it nor {current} has stored clips.")
+    worse = round(old - new, 9) > margin
+    verdict = f", which is more than {margin * 100:g} points worse" if worse else ""
+    summary = (
+        f"{candidate} has an accuracy of {new:.1%} against {old:.1%} for {current} on the same"
+        f" evaluation data{verdict}."
+    )
+    return Comparison(compared=True, worse=worse, summary=summary)
+
+
+def listing(labels: Sequence[str]) -> str:
+    more = f" and {len(labels) - LABELS_NAMED} more" if len(labels) > LABELS_NAMED else ""
+    return ", ".join(map(repr, labels[:LABELS_NAMED])) + more
 
 
 def version_before(history: Iterable[Change], alias: str, existing: Container[int]) -> int | None:

@@ -5,22 +5,31 @@ from itertools import groupby
 
 import sqlalchemy as sa
 
-from earmark.registry.keys import keys_in_force
+from earmark.registry.database import check_revision
+from earmark.registry.keys import unrevoked_keys
 from earmark.registry.records import Canary, Change, Model, Version
 from earmark.registry.snapshot import Snapshot
-from earmark.registry.tables import aliases, history, state, versions
+from earmark.registry.tables import alembic_version, aliases, history, state, versions
 
 
 def token(connection: sa.Connection) -> str:
-    return str(connection.scalar(sa.select(state.c.token)))
+    """With the schema's number in the same row, so that a running process notices a migration."""
+    query = sa.select(state.c.token, sa.select(alembic_version).scalar_subquery())
+    value, revision = connection.execute(query).one()
+    check_revision(revision)
+    return str(value)
+
+
+def registry_id(connection: sa.Connection) -> str:
+    return str(connection.scalar(sa.select(state.c.registry_id)))
 
 
 def snapshot(connection: sa.Connection) -> Snapshot:
     """The token is read first, so a change made meanwhile shows as a stale token next time."""
-    return Snapshot(token(connection), _models(connection), keys_in_force(connection))
+    return Snapshot(token(connection), models(connection), unrevoked_keys(connection))
 
 
-def _models(connection: sa.Connection) -> list[Model]:
+def models(connection: sa.Connection) -> list[Model]:
     """In one statement, so that no alias is seen without its version."""
     pointing = (aliases.c.name == versions.c.name) & (aliases.c.version == versions.c.version)
     query = (
@@ -29,11 +38,11 @@ def _models(connection: sa.Connection) -> list[Model]:
         .where(versions.c.deleted_at.is_(None))
         .order_by(versions.c.name, versions.c.version)
     )
-    models = []
+    listed = []
     for name, group in groupby(connection.execute(query).mappings(), lambda row: row["name"]):
         rows = list(group)
         found = {row["version"]: Version(**row, **row["summary"]) for row in rows}
-        models.append(
+        listed.append(
             Model(
                 name=name,
                 versions=tuple(found.values()),
@@ -45,12 +54,12 @@ def _models(connection: sa.Connection) -> list[Model]:
                 },
             )
         )
-    return models
+    return listed
 
 
 def changes(connection: sa.Connection, name: str) -> list[Change]:
     rows = connection.execute(history.select().filter_by(name=name).order_by(history.c.id))
-    return [Change(**row) for row in rows.mappings()]
+    return [Change(**{**row, "warnings": row["warnings"] or ()}) for row in rows.mappings()]
 
 
 def last_number(connection: sa.Connection, name: str) -> int:
@@ -58,15 +67,32 @@ def last_number(connection: sa.Connection, name: str) -> int:
     return connection.scalar(sa.select(sa.func.max(versions.c.version)).filter_by(name=name)) or 0
 
 
-def in_use(connection: sa.Connection, **columns: str) -> bool:
-    """Whether a version that has not been deleted has this name, or this digest."""
-    query = sa.select(versions.c.version).filter_by(deleted_at=None, **columns).limit(1)
+def exists(connection: sa.Connection, **columns: str | None) -> bool:
+    """Whether a version, deleted or not, has these values."""
+    query = sa.select(versions.c.version).filter_by(**columns).limit(1)
     return connection.scalar(query) is not None
 
 
-def insert_version(connection: sa.Connection, version: Version, summary: object) -> None:
+def is_new(connection: sa.Connection) -> bool:
+    return not exists(connection)
+
+
+def files_in_use(connection: sa.Connection) -> set[str]:
+    return {file for model in models(connection) for each in model.versions for file in each.files}
+
+
+def insert_version(connection: sa.Connection, version: Version) -> None:
     row = version.model_dump(include=set(versions.c.keys()))
-    connection.execute(versions.insert().values(**row, summary=summary))
+    connection.execute(versions.insert().values(**row, summary=_summary(version)))
+
+
+def update_summary(connection: sa.Connection, version: Version) -> None:
+    row = versions.update().filter_by(name=version.name, version=version.version)
+    connection.execute(row.values(summary=_summary(version)))
+
+
+def _summary(version: Version) -> object:
+    return version.model_dump(exclude=set(versions.c.keys()))
 
 
 def apply(connection: sa.Connection, **fields: object) -> Change:

@@ -1,26 +1,41 @@
 """Models, their immutable versions, and the aliases that say which one serves."""
 
+import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 import sqlalchemy as sa
 
-from earmark.errors import InvalidBundle, PromotionRefused, Unavailable
+from earmark.errors import Conflict, InvalidBundle, PromotionRefused, Unavailable
 from earmark.model import archive
 from earmark.model.bundle import Bundle
 from earmark.model.manifest import Manifest
-from earmark.registry import queries
+from earmark.registry import promotion, queries
+from earmark.registry.clips import ClipSet
 from earmark.registry.database import Database
 from earmark.registry.edit import Edit
+from earmark.registry.files import Files
 from earmark.registry.keys import Keys
-from earmark.registry.names import PRODUCTION, check_name, check_reason, check_share
-from earmark.registry.records import Change, Model, Version, summarize
+from earmark.registry.names import PRODUCTION, check_name, check_share
+from earmark.registry.ownership import NOT_THE_OWNER
+from earmark.registry.promotion import Compare, Contender
+from earmark.registry.records import (
+    Change,
+    Comparison,
+    Model,
+    PromotionPlan,
+    RollbackPlan,
+    StoredClips,
+    Version,
+    warnings_of,
+)
 from earmark.registry.snapshot import Snapshot
 from earmark.registry.storage import Storage, digest_of, open_storage
 from earmark.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 STARTER = Path(__file__).parents[1] / "starter"
 
@@ -32,6 +47,7 @@ class Registry:
 
     def __init__(self, database: Database, storage: Storage, margin: float) -> None:
         self.keys = Keys(database)
+        self.files = Files(database, storage)
         self._database = database
         self._storage = storage
         self._margin = margin
@@ -39,14 +55,12 @@ class Registry:
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
-        """Creates or migrates the registry as needed."""
-        home = settings.home.expanduser()
-        storage = open_storage(settings.storage_url or str(home / "bundles"))
-        database = Database(settings.database_url or _embedded_database(home))
+        """Creates or migrates the registry as needed. To write nothing, use `read_version`."""
+        storage, database = open_storage(settings), Database(settings)
         registry = cls(database, storage, settings.promotion_margin)
         try:
             database.migrate()
-            registry._seed()
+            registry._update_contents()
         except BaseException:
             registry.close()
             raise
@@ -80,18 +94,21 @@ class Registry:
 
     def export(self, version: Version) -> bytes:
         """The version's zip, checked against its digest. This needs no database."""
-        return self._storage.get(version.digest)
+        return self._storage.get(version.bundle_file)
 
     def bundle(self, version: Version) -> Bundle:
         return archive.unpack(self.export(version))
 
     def manifest(self, version: Version) -> Manifest:
-        with self._storage.open(version.digest) as file:
+        with self._storage.open(version.bundle_file) as file:
             return archive.read_manifest(file)
 
     def report(self, version: Version) -> str | None:
-        with self._storage.open(version.digest) as file:
+        with self._storage.open(version.bundle_file) as file:
             return archive.read_report(file)
+
+    def clips(self, version: Version) -> ClipSet | None:
+        return ClipSet.unpack(self._storage.get(version.clips.file)) if version.clips else None
 
     def history(self, name: str) -> list[Change]:
         """Oldest first. It outlives the model's versions."""
@@ -102,16 +119,48 @@ class Registry:
             self.model(name)
         return changes
 
-    def publish(self, name: str, bundle: Bundle, *, actor: str, check: Check) -> Version:
+    def publish(
+        self, name: str, bundle: Bundle, *, clips: ClipSet | None = None, actor: str, check: Check
+    ) -> Version:
         """Add the next version. A new model's first one becomes `production`."""
         check_name(name)
         data = archive.pack(bundle)
         bundle = archive.unpack(data)  # what is checked is what servers will read
         check(bundle)
-        digest = digest_of(data)
-        self._storage.put(digest, data)  # before the row, so that no version lacks its bundle
-        with self._database.write() as connection:
-            return self._add(connection, name, bundle, data, actor)
+        version = Version.of(bundle, name, 0, digest_of(data), actor)
+        files = {version.bundle_file: data}
+        if clips:
+            packed, held_out = clips.pack(), clips.index.held_out
+            stored = StoredClips(count=len(clips), held_out=held_out, digest=digest_of(packed))
+            version, files[stored.file] = version.model_copy(update={"clips": stored}), packed
+        with self.files.adding(files) as connection:
+            return _add(connection, version)
+
+    def plan_promotion(
+        self, name: str, version: int, *, alias: str = PRODUCTION, check: Check, compare: Compare
+    ) -> PromotionPlan:
+        """Loads the candidate, and compares it with the alias's version. It changes nothing."""
+        check_name(alias, of="an alias")
+        snapshot = self.snapshot()
+        candidate, previous = (
+            snapshot.version(name, version),
+            snapshot.model(name).aliases.get(alias),
+        )
+        current = snapshot.version(name, previous) if previous else None
+        bundle = self._load(candidate, check)
+        if current is None or current == candidate:
+            comparison = promotion.not_compared(candidate, f"it replaces no version as {alias}.")
+        else:
+            comparison = self._compare(candidate, bundle, current, compare)
+        return PromotionPlan(
+            name=name,
+            alias=alias,
+            version=version,
+            previous=previous,
+            objections=promotion.objections(candidate, current, comparison),
+            comparison=comparison,
+            warnings=candidate.warnings,
+        )
 
     def promote(
         self,
@@ -125,17 +174,27 @@ class Registry:
         reason: str = "",
         actor: str,
         check: Check,
+        compare: Compare,
     ) -> Change:
         """Point an alias at a version or, given a `share`, make that version the alias's canary.
 
         `expected_version` is where the caller believes the alias points; 0 means nowhere.
         """
-        check_name(alias, of="an alias")
         check_share(share)
-        self._try_out(self.snapshot().version(name, version), check)
-        with self._editing(name, actor, reason) as edit:
-            edit.expect(alias, expected_version)
-            return edit.promote(version, alias, share, force, self._margin)
+        while True:  # comparing is too slow to do under the lock, so the alias may move meanwhile
+            with self._database.read() as connection:
+                edit = Edit(connection, name, actor, reason)
+                edit.check_promotion(version, alias, share)
+                edit.expect(alias, expected_version)
+            plan = self.plan_promotion(name, version, alias=alias, check=check, compare=compare)
+            with self._editing(name, actor, reason) as edit:
+                edit.expect(alias, expected_version)
+                if change := edit.promote(plan, share, force):
+                    return change
+
+    def plan_rollback(self, name: str, *, alias: str = PRODUCTION) -> RollbackPlan:
+        with self._database.read() as connection:
+            return Edit(connection, name, actor="", reason="").plan_rollback(alias)
 
     def rollback(
         self,
@@ -143,81 +202,130 @@ class Registry:
         *,
         alias: str = PRODUCTION,
         expected_version: int | None = None,
+        expected_target: int | None = None,
         reason: str = "",
         actor: str,
         check: Check,
     ) -> Change:
         """Undo the alias's last move: end its canary, or else go back to the version before."""
-        with self._database.read() as connection:
-            step = Edit(connection, name, actor, reason).step_back(alias)
-        if step.action == "rollback":
-            self._try_out(step.target, check)  # too slow to do under the lock
+        plan = self.plan_rollback(name, alias=alias)
+        if expected_target not in (None, plan.version):
+            raise Conflict(
+                f"A rollback would leave {name}@{alias} at version {plan.version}, not at"
+                f" {expected_target} as expected. Look at its history, and try again.",
+                code="unexpected_target",
+            )
+        if plan.action == "rollback":
+            self._load(self.snapshot().version(name, plan.version), check)
         with self._editing(name, actor, reason) as edit:
             edit.expect(alias, expected_version)
-            return edit.rollback(alias, step)
+            return edit.rollback(plan)
 
     def unalias(self, name: str, alias: str, *, reason: str = "", actor: str) -> Change:
         with self._editing(name, actor, reason) as edit:
             return edit.unalias(alias)
 
     def delete(self, name: str, version: int, *, reason: str = "", actor: str) -> Change:
-        doomed = self.snapshot().version(name, version)
+        doomed, is_owner = self.snapshot().version(name, version), self.files.ownership.check()
         with self._editing(name, actor, reason) as edit:
-            change = edit.delete(version)
+            change = edit.delete(version, warnings=[] if is_owner else [NOT_THE_OWNER])
         try:
-            with self._database.write() as connection:  # only once the version is gone for good
-                if not queries.in_use(connection, digest=doomed.digest):
-                    self._storage.delete(doomed.digest)
+            for file in doomed.files if is_owner else ():
+                self.files.remove_if_unused(file)
         except Unavailable as error:
-            raise Unavailable(f"{doomed} is deleted, but its bundle remains. {error}") from error
+            raise Unavailable(
+                f"{doomed} is deleted, but its files remain until `earmark models prune --remove`."
+                f" {error}"
+            ) from error
         return change
 
     @contextmanager
     def _editing(self, name: str, actor: str, reason: str) -> Iterator[Edit]:
-        check_reason(reason)
         with self._database.write() as connection:
             yield Edit(connection, name, actor, reason)
 
-    def _try_out(self, version: Version, check: Check) -> None:
+    def _load(self, version: Version, check: Check) -> Bundle:
         try:
-            check(self.bundle(version))
+            check(bundle := self.bundle(version))
         except InvalidBundle as error:
             raise PromotionRefused(f"{version} cannot be served. {error}") from error
+        return bundle
 
-    def _add(
-        self, connection: sa.Connection, name: str, bundle: Bundle, data: bytes, actor: str
-    ) -> Version:
-        digest, summary = digest_of(data), summarize(bundle)
-        if not self._storage.has(digest):  # deleting a version with the same bundle took it away
-            self._storage.put(digest, data)
-        is_first = not queries.in_use(connection, name=name)
-        number = queries.last_number(connection, name) + 1
-        identity = {"name": name, "version": number, "actor": actor}
-        version = Version.model_validate(
-            {**identity, **summary, "digest": digest, "created_at": datetime.now(UTC)}
-        )
-        queries.insert_version(connection, version, summary)
-        queries.apply(connection, **identity, action="publish")
-        if is_first:
-            reason = "A new model's first version"
-            queries.apply(connection, **identity, action="promote", alias=PRODUCTION, reason=reason)
-        return version
+    def _compare(
+        self, candidate: Version, bundle: Bundle, current: Version, compare: Compare
+    ) -> Comparison:
+        if not (candidate.clips or current.clips):
+            return promotion.compare_metrics(candidate, current, self._margin)
+        try:
+            return compare(
+                Contender(candidate, bundle, self.clips(candidate)),
+                Contender(current, self.bundle(current), self.clips(current)),
+                self._margin,
+            )
+        except (InvalidBundle, Unavailable) as error:  # so that force can replace a broken version
+            return promotion.not_compared(candidate, str(error), worse=True)
 
-    def _seed(self) -> None:
+    def _update_contents(self) -> None:
+        """What a new release adds. A registry that has versions can do without it for now."""
+        try:
+            self._add_warnings()
+            self._add_starter()
+        except (Unavailable, Conflict) as error:
+            with self._database.read() as connection:
+                if queries.is_new(connection):
+                    raise
+            logger.info("The registry's contents are left as they are: %s", error)
+
+    def _add_warnings(self) -> None:
+        """Schema 1 kept them in the bundles alone, which a migration cannot reach."""
+        versions = [version for model in self.models() for version in model.versions]
+        if lacking := [each for each in versions if "warnings" not in each.model_fields_set]:
+            self.files.ownership.check()
+        for version in lacking:
+            warnings: tuple[str, ...] = ()
+            with suppress(InvalidBundle):
+                warnings = warnings_of(self.manifest(version))
+            with self._database.write() as connection:
+                queries.update_summary(
+                    connection, version.model_copy(update={"warnings": warnings})
+                )
+
+    def _add_starter(self) -> None:
+        data = archive.pack_folder(STARTER)
+        digest = digest_of(data)
         with self._database.read() as connection:
-            if queries.last_number(connection, "starter"):
+            if not _wants_starter(connection, digest):
                 return
-        bundle = archive.read_folder(STARTER)
-        with self._database.write() as connection:
-            if not queries.last_number(connection, "starter"):
-                self._add(connection, "starter", bundle, archive.pack_folder(STARTER), "earmark")
+        version = Version.of(archive.unpack(data), STARTER.name, 0, digest, "earmark")
+        with self.files.adding({version.bundle_file: data}) as connection:
+            if _wants_starter(connection, digest):
+                _add(connection, version)
 
 
-def _embedded_database(home: Path) -> sa.URL:
-    try:
-        home.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Unavailable(
-            f"The folder {home} cannot be made: {error.strerror}. Set EARMARK_HOME to another."
-        ) from error
-    return sa.URL.create("sqlite", database=str(home / "registry.db"))
+def _wants_starter(connection: sa.Connection, digest: str) -> bool:
+    """Each release's starter is given once, and none to a registry that has deleted them all."""
+    return queries.is_new(connection) or (
+        queries.exists(connection, name=STARTER.name, deleted_at=None)
+        and not queries.exists(connection, name=STARTER.name, digest=digest)
+    )
+
+
+def _add(connection: sa.Connection, version: Version) -> Version:
+    """Gives the version its number."""
+    is_first = not queries.exists(connection, name=version.name, deleted_at=None)
+    number = queries.last_number(connection, version.name) + 1
+    version = version.model_copy(update={"version": number})
+    queries.insert_version(connection, version)
+    identity = {"name": version.name, "version": number, "actor": version.actor}
+    queries.apply(connection, **identity, action="publish")
+    if is_first:
+        queries.apply(
+            connection,
+            **identity,
+            action="promote",
+            alias=PRODUCTION,
+            reason="A new model's first version",
+            comparison=promotion.not_compared(version, "it replaces no version."),
+            warnings=version.warnings,
+        )
+    return version

@@ -13,7 +13,7 @@ class Snapshot:
     def __init__(self, token: str, models: Iterable[Model], keys: Mapping[str, Key]) -> None:
         self.token = token  # differs after every change
         self.models: Mapping[str, Model] = {model.name: model for model in models}
-        self.keys = keys  # those in force, by the hash of their secret
+        self.keys = keys  # those not revoked, by the hash of their secret
         self._versions = {
             (version.name, version.version): version
             for model in self.models.values()
@@ -21,7 +21,9 @@ class Snapshot:
         }
 
     def key(self, secret: str) -> Key | None:
-        return self.keys.get(hash_secret(secret))
+        """If it is in force now, however old the snapshot."""
+        key = self.keys.get(hash_secret(secret))
+        return key if key and key.in_force else None
 
     def model(self, name: str) -> Model:
         if name not in self.models:

@@ -1,10 +1,11 @@
-"""The schema. A change here needs a migration, and `REVISION` set to it."""
+"""The schema. A change here needs a migration, added to `REVISIONS`."""
 
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISIONS = ("0001", "0002")
+REVISION = REVISIONS[-1]
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -26,6 +27,7 @@ state = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("token", sa.String(32), nullable=False),
+    sa.Column("registry_id", sa.String(32)),  # its storage holds the same
 )
 
 # A deleted version keeps its row, and so its number.
@@ -69,6 +71,8 @@ history = sa.Table(
     sa.Column("reason", sa.Text, nullable=False),
     sa.Column("actor", sa.Text, nullable=False),
     sa.Column("at", Instant, nullable=False),
+    sa.Column("comparison", sa.JSON),
+    sa.Column("warnings", sa.JSON),
 )
 
 api_keys = sa.Table(
@@ -80,4 +84,17 @@ api_keys = sa.Table(
     sa.Column("admin", sa.Boolean, nullable=False),
     sa.Column("created_at", Instant, nullable=False),
     sa.Column("revoked_at", Instant),
+    sa.Column("expires_at", Instant),
+    sa.Column("models", sa.JSON),
 )
+
+# A row for each time that a file was removed from storage. It has a deadline until that is done.
+removals = sa.Table(
+    "removals",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("file", sa.String(80), nullable=False, index=True),
+    sa.Column("deadline", Instant),
+)
+
+alembic_version = sa.table("alembic_version", sa.column("version_num", sa.String))
