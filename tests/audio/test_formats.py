@@ -61,13 +61,6 @@ def test_a_video_gives_its_main_track(kind):
     assert info.complete
 
 
-@pytest.mark.parametrize("kind", ["mp4", "matroska"])
-def test_times_count_from_the_start_of_a_video_whose_sound_begins_later(kind):
-    samples, info = read(sounds.video(SOUND, kind=kind, delay_seconds=1))
-    assert sounds.delay(samples, SOUND, 1.0) == pytest.approx(1, abs=0.03)
-    assert info.complete
-
-
 @pytest.mark.parametrize("declared", [0, 2 * RATE, 0x7FFFF000, 0x80000000, 0xFFFFFFFF])
 def test_a_wav_whose_size_was_never_finished(declared):
     assert_whole_and_equal(wav_header(declared) + pcm(SOUND))

@@ -6,6 +6,7 @@ import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import av
 import numpy as np
 import pytest
 
@@ -193,3 +194,24 @@ def test_a_flac_that_is_damaged_late_is_not_decoded_again_in_one_step():
         steps = [file.bytes_read for _ in recording]
     assert steps[-1] > 1.9 * len(data)
     assert np.diff(steps).max() < len(data) / 3
+
+
+def test_a_packet_that_claims_minutes_of_sound_is_not_decoded():
+    """An uncompressed ALAC packet is valid at any length, so only the limit can refuse it."""
+
+    def one_packet_of(count):
+        file = io.BytesIO()
+        with av.open(io.BytesIO(KINDS["alac"](SOUND))) as source, av.open(file, "w", "ipod") as out:
+            stream = out.add_stream_from_template(source.streams[0], opaque=True)
+            # 23 bits of header, of which the last says "uncompressed"; 24-bit samples; an end mark
+            packet = av.Packet(b"\0\0\2" + bytes(3 * count - 1) + b"\1\xc0")
+            packet.stream, packet.pts, packet.dts, packet.duration = stream, 0, 0, count
+            packet.time_base = source.streams[0].time_base
+            out.mux(packet)
+        data = file.getvalue()
+        at = data.rindex(b"alac") + 8  # the samples in a packet
+        return data[:at] + count.to_bytes(4) + data[at + 4 :]
+
+    assert len(read(one_packet_of(2**16))[0]) == 2**16
+    with pytest.raises(InvalidAudio):
+        Recording(io.BytesIO(one_packet_of(2**23 + 1)))

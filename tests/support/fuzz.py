@@ -36,6 +36,8 @@ def valid_files():
     files["joined mp3"] = files["mp3"] + files["8 kHz mp3"]
     files["chained ogg"] = files["vorbis"] + files["opus"]
     files["video"] = sounds.video(samples)
+    for kind in ("matroska", "mpegts"):
+        files[f"{kind} video"] = sounds.video(samples, kind=kind)
     return files
 
 

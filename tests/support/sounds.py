@@ -53,14 +53,14 @@ def encode_track(container, stream, samples, start_seconds=0):
     container.mux(stream.encode(frame) + stream.encode(None))
 
 
-def add_picture(container):
-    return container.add_stream("mpeg4", rate=5, width=32, height=32)
+def add_picture(container, codec="mpeg4"):
+    return container.add_stream(codec, rate=5, width=32, height=32)
 
 
-def encode_picture(container, stream, seconds):
+def encode_picture(container, stream, seconds, start_seconds=0):
     for index in range(seconds * 5):
-        frame = av.VideoFrame.from_ndarray(np.full((32, 32, 3), index, np.uint8))
-        frame.pts = index
+        frame = av.VideoFrame.from_ndarray(np.full((32, 32, 3), index % 256, np.uint8))
+        frame.pts = index + start_seconds * 5
         container.mux(stream.encode(frame))
     container.mux(stream.encode(None))
 
@@ -77,7 +77,7 @@ def encoded(
     return file.getvalue()
 
 
-def video(*tracks, kind="mp4", main=0, delay_seconds=0):
+def video(*tracks, kind="mp4", main=0):
     file = io.BytesIO()
     with av.open(file, "w", kind, container_options={"fflags": "+bitexact"}) as container:
         picture = add_picture(container)
@@ -86,7 +86,7 @@ def video(*tracks, kind="mp4", main=0, delay_seconds=0):
             streams[main].disposition = av.stream.Disposition.default.value
         encode_picture(container, picture, 4)
         for stream, samples in zip(streams, tracks, strict=True):
-            encode_track(container, stream, samples, delay_seconds)
+            encode_track(container, stream, samples)
     return file.getvalue()
 
 

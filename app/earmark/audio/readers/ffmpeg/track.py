@@ -97,7 +97,7 @@ class Track:
 
     def _begin(self, first: av.AudioFrame) -> Iterator[Block]:
         self._buffer.expect(first)
-        if 0.03 < (lead := self._container.lead_seconds) < 3600:
+        if lead := self._container.lead_seconds:
             self._start_seconds += lead
             yield from self._silence(lead)
 
