@@ -18,12 +18,12 @@ import soundfile
 from sed_eval.sound_event import EventBasedMetrics, SegmentBasedMetrics
 
 from benchmarks.pretrained import RATE, clips_of, from_yamnet, parser, print_table
+from earmark import Model
 from earmark.arrays import Floats
 from earmark.inference.results import Event
 from earmark.model.bundle import Bundle
 from earmark.runtime.runners import load_runner
 from earmark_trainer.data.clips import Clips
-from earmark_trainer.evaluation.clips import serve
 from earmark_trainer.fitting.transfer import Remembering
 from earmark_trainer.train import train
 
@@ -83,7 +83,7 @@ def f1_scores(bundle: Bundle, scapes: Sequence[Soundscape]) -> Iterator[list[str
             EventBasedMetrics(labels, t_collar=0.2),
         ]
         for samples, truth in scapes:
-            found = serve(version, runner, samples)[1]
+            found = Model(version, runner).classify(samples, RATE).events
             for metric in metrics:
                 metric.evaluate(_listed(truth), _listed(found))
         overall = [metric.results_overall_metrics()["f_measure"] for metric in metrics]

@@ -11,12 +11,12 @@ import numpy as np
 import soxr
 
 from benchmarks.pretrained import print_table
+from earmark import Model
 from earmark.arrays import Floats
 from earmark.networks.compact import SAMPLE_RATE
 from earmark.runtime.runners import load_runner, resolve_device
 from earmark.settings import Settings
 from earmark_trainer.data.cache import FULL_SCALE
-from earmark_trainer.evaluation.clips import serve
 from earmark_trainer.train import Job, tested_versions
 
 
@@ -52,7 +52,9 @@ def main() -> None:
         runner = load_runner(bundle, device)
         for index, target in enumerate(clips.targets):
             heard = [change(clips.samples(index)) for change in CHANGES.values()]
-            summaries = [serve(bundle, runner, samples)[0] for samples in heard]
+            summaries = [
+                Model(bundle, runner).classify(samples, clips.sample_rate) for samples in heard
+            ]
             answers.append([next(iter(summary.probabilities), "") for summary in summaries])
             truth.append(clips.labels[target.argmax()])
     tops = np.array(answers).T

@@ -16,12 +16,13 @@ import numpy as np
 
 import earmark
 from benchmarks.pretrained import FOLDS, RATE, clips_of, from_yamnet, parser, print_table
+from earmark import Model
 from earmark.arrays import Floats
 from earmark.model.archive import read_folder
 from earmark.model.bundle import Bundle
 from earmark.runtime.runners import load_runner
 from earmark_trainer.data.clips import Clips
-from earmark_trainer.evaluation.clips import answer, serve
+from earmark_trainer.evaluation.clips import answer
 from earmark_trainer.fitting.synthetic import nuisances
 from earmark_trainer.fitting.transfer import Remembering
 from earmark_trainer.train import Job, experiment, train
@@ -75,7 +76,7 @@ def _test(job: Job, known: Clips, others: Clips, fold: int) -> Figures:
     bundle = train(job)
     assert bundle and bundle.manifest.labels == known.labels
     known, others = known.subset(known.folds == fold), others.subset(others.folds == fold)
-    answers = answer(bundle, load_runner(bundle, "cpu"), known)
+    answers = answer(Model(bundle, load_runner(bundle, "cpu")), known)
     return {
         "Accuracy": answers.accuracy(),
         "Known clips kept": answers.served.any(axis=1).mean(),
@@ -112,7 +113,9 @@ def _long_recordings(bundle: Bundle, known: Clips, others: Clips) -> Figures:
 
 def _labeller(bundle: Bundle) -> Callable[[Floats], str | None]:
     runner = Remembering(load_runner(bundle, "cpu"), bundle.manifest.network.frame_samples)
-    return lambda samples: serve(bundle, runner, samples)[0].label
+    return lambda samples: (
+        Model(bundle, runner).classify(samples, bundle.manifest.network.sample_rate).label
+    )
 
 
 CASES = {"esc10": esc10, "five-clips": five_clips, "esc50": esc50, "starter": starter}

@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 
 import earmark
+from earmark import Model
 from earmark.model.archive import read_folder
 from earmark.networks.architectures import network
 from earmark.runtime.runners import load_runner
 from earmark_trainer.data.clips import load_clips
 from earmark_trainer.data.layouts.read import read_dataset
-from earmark_trainer.evaluation.clips import serve
 from earmark_trainer.fitting.recipe import Recipe
 
 FOLDER = Path(earmark.__file__).parent / "starter"
@@ -33,5 +33,10 @@ def test_the_starter_names_a_real_clip_of_each_class(real_data, tmp_path, gain):
     clips = load_clips(read_dataset(tmp_path / "few"), 16_000, tmp_path / "cache")
     bundle = read_folder(FOLDER)
     runner = load_runner(bundle, "cpu")
-    given = [serve(bundle, runner, gain * clips.samples(i))[0].label for i in range(len(clips))]
+    given = [
+        Model(bundle, runner)
+        .classify(gain * clips.samples(i), bundle.manifest.network.sample_rate)
+        .label
+        for i in range(len(clips))
+    ]
     assert given == [clips.labels[column] for column in clips.targets.argmax(1)]

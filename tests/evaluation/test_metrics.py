@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 from sklearn import metrics as sklearn
 
+from benchmarks.clips import clips_of
+from earmark import Model
 from earmark.model.manifest import Manifest
 from earmark.networks.architectures import network
 from earmark_trainer.calibration.temperature import Heard, temperature
+from earmark_trainer.evaluation.clips import answer
 from earmark_trainer.evaluation.metrics import Answers, measure
+from tests.support.scorers import RATE, Echo, saying, toy
 
 LABELS = ("a", "b", "c")
 ONE_HOT = np.eye(3, dtype=bool)
@@ -16,7 +20,9 @@ def test_single_label_results_agree_with_scikit_learn():
     true = rng.choice(3, 200, p=[0.6, 0.3, 0.1])
     scores = np.float32(rng.dirichlet([1, 1, 1], 200) + 0.3 * ONE_HOT[true]) / 1.3
     top = scores.argmax(1)
-    results = measure(Answers(ONE_HOT[true], scores, ONE_HOT[top]), LABELS, multi_label=False)
+    results = measure(
+        Answers(ONE_HOT[true], scores, ONE_HOT[top], ONE_HOT[top]), LABELS, multi_label=False
+    )
 
     assert results.accuracy == sklearn.accuracy_score(true, top)
     assert results.macro_f1 == pytest.approx(sklearn.f1_score(true, top, average="macro"))
@@ -32,7 +38,9 @@ def test_multi_label_results_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     true = rng.random((200, 3)) < 0.3
     scores = np.float32((0.7 * rng.random((200, 3)) + 0.3 * true).round(1))  # with ties
-    results = measure(Answers(true, scores, scores > 0.5), LABELS, multi_label=True)
+    results = measure(
+        Answers(true, scores, ONE_HOT[scores.argmax(1)], scores > 0.5), LABELS, multi_label=True
+    )
     assert results.macro_f1 == pytest.approx(sklearn.f1_score(true, scores > 0.5, average="macro"))
     expected = sklearn.average_precision_score(true, scores)
     assert results.mean_average_precision == pytest.approx(expected)
@@ -42,7 +50,8 @@ def test_refusals_silence_and_background():
     targets = np.array([[1, 0], [1, 0], [0, 1], [1, 0], [0, 0], [0, 0]], bool)
     scores = np.float32([[0.95, 0.05], [0.55, 0.45], [0.95, 0.05], [0, 0], [1, 0], [1, 0]])
     served = np.array([[1, 0], [0, 0], [1, 0], [0, 0], [0, 0], [1, 0]], bool)
-    results = measure(Answers(targets, scores, served), "ab", multi_label=False)
+    top = scores > 0.5
+    results = measure(Answers(targets, scores, top, served), "ab", multi_label=False)
     assert (results.clips, results.accuracy) == (4, 0.5)
     assert (results.labelled_share, results.labelled_accuracy) == (0.5, 0.5)
     assert (results.background_clips, results.background_refused) == (2, 0.5)
@@ -51,7 +60,9 @@ def test_refusals_silence_and_background():
 
 def test_a_detector_that_always_fires_is_not_accurate():
     targets, always = np.array([[1], [0], [0], [0]], bool), np.ones((4, 1), bool)
-    results = measure(Answers(targets, np.float32(always), always), ["owl"], multi_label=True)
+    results = measure(
+        Answers(targets, np.float32(always), always, always), ["owl"], multi_label=True
+    )
     assert (results.accuracy, results.labelled_accuracy) == (0.25, 0.25)
     assert results.calibration_error == 0.75
 
@@ -76,3 +87,10 @@ def test_the_temperature_undoes_a_scale(activation, scale):
 def test_a_few_right_answers_do_not_make_a_model_certain():
     heard = [Heard(np.float32([3 * target]), np.float32(target)) for target in ONE_HOT]
     assert temperature(Manifest(network=network("abdoli-1600", 3), labels=LABELS), heard) > 1
+
+
+def test_a_tied_vote_is_broken_as_the_server_breaks_it():
+    bundle = toy(aggregate="vote")
+    tied = saying([(0.5, 0.45, 0.05), (0.05, 0.9, 0.05)]) / 4  # within the range of 16 bits
+    clips = clips_of([tied], [[0, 1, 0]], rate=RATE)
+    assert answer(Model(bundle, Echo(bundle)), clips).accuracy() == 1

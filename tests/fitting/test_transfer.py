@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.bundles import make_bundle, noise, trained_like
+from earmark import Model
 from earmark.errors import InvalidInput
 from earmark.model.manifest import Manifest
 from earmark.runtime.onnx.runner import CpuRunner
@@ -13,7 +14,7 @@ from earmark.runtime.torch.reference import seal
 from earmark_trainer.calibration import unknown
 from earmark_trainer.calibration.bounds import lower_bound
 from earmark_trainer.calibration.thresholds import choose_thresholds
-from earmark_trainer.evaluation.clips import answer, serve
+from earmark_trainer.evaluation.clips import answer
 from earmark_trainer.fitting.frames import frame_weights, score_frames
 from earmark_trainer.fitting.recipe import Recipe
 from earmark_trainer.fitting.synthetic import nuisances
@@ -40,11 +41,19 @@ def body(bundle):
 @pytest.mark.parametrize("held_out", [tones(one_hot(5, 5, 5), seed=1), None])
 def test_five_clips_a_class_keep_their_tones_and_refuse_noise_and_hum(held_out):
     bundle, runner = build(tones(one_hot(5, 5, 5)), held_out)
-    answers = answer(bundle, runner, tones(one_hot(20, 20, 20), seed=2))
+    answers = answer(Model(bundle, runner), tones(one_hot(20, 20, 20), seed=2))
     assert answers.accuracy() == 1
     assert (answers.served == answers.targets).all(axis=1).mean() >= 0.9
     others = np.delete(nuisances(RATE, 2 * FRAME, 45, seed=1), np.s_[2::3], axis=0)  # but tones
-    assert np.mean([serve(bundle, runner, x)[0].label is None for x in others]) >= 0.9
+    assert (
+        np.mean(
+            [
+                Model(bundle, runner).classify(x, bundle.manifest.network.sample_rate).label is None
+                for x in others
+            ]
+        )
+        >= 0.9
+    )
     assert all(map(np.array_equal, body(bundle), body(BASE)))
     assert {name: bundle.tensors[name].shape for name in bundle.manifest.tensors} == (
         bundle.manifest.tensors
@@ -57,18 +66,18 @@ def test_a_class_that_is_itself_white_noise_is_kept():
         hiss = rng.normal(0, rng.uniform(0.03, 0.15, (count, 1)), (count, 2 * FRAME))
         return clips_of([*map(tone.samples, range(count)), *hiss], one_hot(count, count))
 
-    answers = answer(*build(clips(8, 0), clips(8, 1)), clips(20, 2))
+    answers = answer(Model(*build(clips(8, 0), clips(8, 1))), clips(20, 2))
     assert answers.served[20:, 1].mean() >= 0.9
 
 
 def test_a_known_sound_is_found_in_a_long_hiss():
     bundle, runner = build(tones(one_hot(5, 5, 5)), tones(one_hot(5, 5, 5), seed=1))
     hiss = np.random.default_rng(0).normal(0, 0.05, 300 * RATE).astype(np.float32)
-    assert serve(bundle, runner, hiss)[0].label is None
+    assert Model(bundle, runner).classify(hiss, bundle.manifest.network.sample_rate).label is None
     hiss[100 * RATE :][: 2 * FRAME] = tones([[0, 1, 0]], seed=3).samples(0)
-    summary, events = serve(bundle, runner, hiss)
+    summary = Model(bundle, runner).classify(hiss, RATE)
     assert summary.label == "class_1"
-    assert {(event.label, round(event.start)) for event in events} == {("class_1", 100)}
+    assert {(event.label, round(event.start)) for event in summary.events} == {("class_1", 100)}
 
 
 def test_background_teaches_what_to_refuse():
@@ -80,7 +89,7 @@ def test_background_teaches_what_to_refuse():
             [*map(made.samples, range(len(made)))], targets[:, :2] * (1 - targets[:, 2:])
         )
 
-    answers = answer(*build(clips(0, 1), clips(1, 1)), clips(2, 1))
+    answers = answer(Model(*build(clips(0, 1), clips(1, 1))), clips(2, 1))
     assert (answers.served == answers.targets).all(axis=1).mean() >= 0.9
 
 
@@ -89,15 +98,18 @@ def test_overlapping_classes_are_each_found():
     train, held_out, test = (tones(targets, seed=seed, multi_label=True) for seed in range(3))
     bundle, runner = build(train, held_out)
     assert (bundle.manifest.activation, bundle.manifest.aggregate) == ("sigmoid", "max")
-    assert (answer(bundle, runner, test).served == test.targets).mean() >= 0.9
-    assert serve(bundle, runner, test.samples(5))[0].label is None
+    assert (answer(Model(bundle, runner), test).served == test.targets).mean() >= 0.9
+    assert (
+        Model(bundle, runner).classify(test.samples(5), bundle.manifest.network.sample_rate).label
+        is None
+    )
 
 
 def test_fine_tuning_changes_the_body():
     recipe = {"fine_tune": True, "epochs": 2, "optimiser": "adamw", "augment": False}
     bundle, runner = build(tones(one_hot(5, 5, 5)), tones(one_hot(3, 3, 3), seed=1), **recipe)
     assert not all(map(np.array_equal, body(bundle), body(BASE)))
-    assert answer(bundle, runner, tones(one_hot(5, 5, 5), seed=2)).accuracy() == 1
+    assert answer(Model(bundle, runner), tones(one_hot(5, 5, 5), seed=2)).accuracy() == 1
 
 
 def test_each_frame_is_embedded_once_and_scored_as_when_served(monkeypatch):
@@ -127,9 +139,9 @@ def test_a_base_takes_no_other_window():
 def test_a_large_dataset_is_thinned_but_keeps_its_rare_class():
     clips = clips_of([noise(81 * FRAME // 2) + 0.01, noise(100), noise(FRAME + 1)], one_hot(2, 1))
     runner = load_runner(BASE, "cpu")
-    everything = score_frames(BASE.manifest, runner, clips, 5000)
+    everything = score_frames(Model(BASE, runner), clips, 5000)
     assert np.bincount(everything.clips).tolist() == [80, 1, 2]
-    owners = score_frames(BASE.manifest, runner, clips, 60).clips
+    owners = score_frames(Model(BASE, runner), clips, 60).clips
     assert len(owners) <= 60
     assert np.bincount(owners, frame_weights(owners, clips.targets)) == pytest.approx(
         [0.25, 0.25, 0.5]

@@ -5,13 +5,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
+from earmark import Model
 from earmark.errors import InvalidBundle, Unavailable
 from earmark.importers import yamnet
 from earmark.networks.yamnet import NETWORK
 from earmark.runtime.runners import load_runner
 from earmark_trainer.data.clips import load_clips
 from earmark_trainer.data.layouts.read import read_dataset
-from earmark_trainer.evaluation.clips import serve
 from earmark_trainer.fitting.synthetic import nuisances
 from earmark_trainer.train import Base, Job, train
 
@@ -63,7 +63,7 @@ def test_the_download_becomes_a_bundle_that_knows_its_sounds(published, official
     bundle = yamnet.import_yamnet("yamnet")
     assert bundle.manifest.hop_samples() == 7680
     tone = np.sin(np.arange(32_000, dtype=np.float32) * 0.4) / 2
-    summary, _ = serve(bundle, load_runner(bundle, "cpu"), tone)
+    summary = Model(bundle, load_runner(bundle, "cpu")).classify(tone, 16_000)
     assert summary.label in ("Sine wave", "Beep, bleep")
 
 
@@ -78,7 +78,13 @@ def test_five_real_clips_a_class_are_enough(official, real_data, tmp_path):
     runner = load_runner(bundle, "cpu")
 
     new = load_clips(read_dataset(tmp_path / "new"), 16_000, tmp_path / "cache")
-    labels = [serve(bundle, runner, new.samples(row))[0].label for row in range(len(new))]
+    labels = [
+        Model(bundle, runner).classify(new.samples(row), bundle.manifest.network.sample_rate).label
+        for row in range(len(new))
+    ]
     assert np.mean(np.array(new.labels)[new.targets.argmax(axis=1)] == labels) >= 0.8
-    refused = [serve(bundle, runner, x)[0].label is None for x in nuisances(16_000, 48_000, 30, 1)]
+    refused = [
+        Model(bundle, runner).classify(x, bundle.manifest.network.sample_rate).label is None
+        for x in nuisances(16_000, 48_000, 30, 1)
+    ]
     assert np.mean(refused) >= 0.9

@@ -26,6 +26,8 @@ def toy(labels=("cat", "dog", "rain"), **fields):
 class Echo(Runner):
     """A frame's logits are its first samples."""
 
+    device, workers = "cpu", 1
+
     def __init__(self, bundle):
         self.classes = len(bundle.manifest.labels)
         self.submissions = []

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import earmark
 from earmark.cli.output import Json, print_json, print_table, say
 from earmark.cli.target import local_actor
 from earmark.errors import InvalidInput
@@ -122,8 +123,6 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure a version on labelled audio, as it would be served."""
-    from earmark.registry.registry import Registry
-    from earmark.runtime.runners import load_runner, resolve_device
     from earmark.settings import Settings
     from earmark_trainer.data.clips import load_clips
     from earmark_trainer.data.layouts.read import read_dataset
@@ -132,26 +131,24 @@ def evaluate(
     from earmark_trainer.terminal import Terminal, print_results
 
     settings = Settings()
-    with Registry.open(settings) as registry:
-        version = registry.resolve(reference)
-        bundle = registry.bundle(version)
-    runner = load_runner(bundle, resolve_device(settings.device))
+    model = earmark.load(reference)
+    network = model.bundle.manifest.network
     chosen = read_dataset(dataset)
     with Terminal() as terminal:
         clips = load_clips(
             chosen,
-            bundle.manifest.network.sample_rate,
+            network.sample_rate,
             settings.home.expanduser() / "cache",
-            frame_samples=bundle.manifest.network.frame_samples,
+            frame_samples=network.frame_samples,
             progress=terminal.step("Decoding"),
         )
         clips = clips.subset(to_evaluate(clips, fold))
         terminal.found(chosen.layout, clips)
-        results = evaluation.evaluate(bundle, runner, clips, terminal.step("Testing"))
+        results = evaluation.evaluate(model, clips, terminal.step("Testing"))
     for warning in results.warnings:
         terminal.warn(warning)
     if as_json:
-        identity = {"name": version.name, "version": version.version}
+        identity = model.id._asdict()
         print_json({**identity, **dict(results), "skipped": terminal.skipped})
     else:
         print_results(results)

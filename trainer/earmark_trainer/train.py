@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
+from earmark import Model
 from earmark.errors import InvalidDataset
 from earmark.model.bundle import Bundle
 from earmark.model.manifest import TRAINED_ON, Manifest
@@ -197,7 +198,7 @@ class _Run:
             held_out = self._clips.subset(split.validation if len(split.validation) else split.test)
             runner = self._method.runner(bundle := self._raw(split))
             self._evidence[split] = _Evidence(
-                calibrate.hear(bundle, runner, held_out),
+                calibrate.hear(Model(bundle, runner), held_out),
                 unknown.hold_out(bundle, runner, self._clips.subset(split.train), held_out),
             )
         return self._evidence[split]
@@ -224,7 +225,9 @@ class _Run:
         progress = self._watcher.step(f"Calibrating, and testing on {split.name}")
         progress(0, len(split.test))
         bundle = self._calibrated(split)
-        return answer(bundle, self._method.runner(bundle), self._clips.subset(split.test), progress)
+        return answer(
+            Model(bundle, self._method.runner(bundle)), self._clips.subset(split.test), progress
+        )
 
     def _provenance(self) -> dict[str, JsonValue]:
         job, clips = self._job, self._clips

@@ -13,6 +13,8 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 
 MAX_OVERLAP = 0.9
 DEFAULT_THRESHOLD = 0.5
+SILENCE_DBFS = -80
+SILENT_PEAK = 10 ** (SILENCE_DBFS / 20)
 TRAINED_ON = "training.files"
 
 Familiarity = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -45,7 +47,7 @@ class Manifest(Frozen):
 
     overlap: float = Field(0.5, ge=0, le=MAX_OVERLAP)
     padding: Literal["zeros", "repeat"] = "zeros"  # fills a recording shorter than one frame
-    silence_dbfs: float = Field(-80, ge=-200, le=-20)
+    silence_dbfs: float = Field(SILENCE_DBFS, ge=-200, le=-20)
 
     activation: Literal["softmax", "sigmoid"] = "softmax"
     temperature: float = Field(1, ge=1e-3, le=1e3)

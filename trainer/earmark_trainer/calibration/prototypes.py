@@ -4,8 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from earmark import Model
 from earmark.arrays import Tensors
 from earmark.inference.unknown import directions, unit
+from earmark.model.bundle import Bundle
 from earmark.model.manifest import Manifest
 from earmark.runtime.scoring import Runner, Scores, Span
 from earmark_trainer.calibration.veto import fit_veto, thinned
@@ -27,7 +29,9 @@ _last_nuisances = lru_cache(maxsize=1)(nuisances)  # every fold asks for the sam
 
 def locate(manifest: Manifest, runner: Runner, fitted: Clips) -> Tensors:
     limit = MAX_VALUES // manifest.network.embedding_width
-    logits, embeddings, clips = score_frames(manifest, runner, fitted, limit)
+    logits, embeddings, clips = score_frames(
+        Model(Bundle(manifest.model_copy(update={"unknown": None}), {}), runner), fitted, limit
+    )
     weights = frame_weights(clips, fitted.targets)
     centre = CENTRE_SHARE * (weights @ embeddings)
     targets = fitted.targets[clips]

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from earmark import Model
 from earmark.arrays import Floats
 from earmark.inference.aggregation import probabilities
-from earmark.model.bundle import Bundle
 from earmark.model.manifest import Manifest
-from earmark.runtime.scoring import Pending, Runner, Span
 from earmark_trainer.data.clips import Clips
-from earmark_trainer.evaluation.clips import each_clip, serve
+from earmark_trainer.fitting.frames import score_frames
 
+MAX_FRAMES = 20_000
 TEMPERATURES = [2 ** (step / 8) for step in range(-24, 25)]
 
 
@@ -21,29 +21,9 @@ class Heard(NamedTuple):
     target: Floats
 
 
-class _Tap:
-    """A scorer that keeps the logits of the frames that the pipeline asks for."""
-
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self.logits: list[Floats] = []
-
-    def submit(self, spans: Sequence[Span]) -> Pending:
-        pending = self._runner.submit(spans)
-        self.logits.append(pending.result().logits)
-        return pending
-
-
-def hear(bundle: Bundle, runner: Runner, clips: Clips) -> list[Heard]:
-    def logits(samples: Floats) -> list[Floats]:
-        serve(bundle, tap := _Tap(runner), samples)
-        return tap.logits
-
-    return [
-        Heard(np.concatenate(parts), target)
-        for parts, target in zip(each_clip(logits, clips, runner), clips.targets, strict=True)
-        if parts
-    ]
+def hear(model: Model, clips: Clips) -> list[Heard]:
+    logits, _, owners = score_frames(model, clips, MAX_FRAMES)
+    return [Heard(logits[owners == clip], clips.targets[clip]) for clip in np.unique(owners)]
 
 
 def temperature(manifest: Manifest, heard: Sequence[Heard]) -> float:

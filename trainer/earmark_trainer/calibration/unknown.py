@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from earmark import Model
 from earmark.arrays import Floats, Indices, Tensors
 from earmark.inference.aggregation import probabilities
 from earmark.inference.unknown import Likeness, likeness
@@ -63,7 +64,9 @@ def calibrate(
 
 def _trial(manifest: Manifest, located: Tensors, runner: Runner, clips: Clips) -> Trial:
     limit = MAX_VALUES // manifest.network.embedding_width
-    logits, embeddings, owners = score_frames(manifest, runner, clips, limit)
+    logits, embeddings, owners = score_frames(
+        Model(Bundle(manifest.model_copy(update={"unknown": None}), {}), runner), clips, limit
+    )
     like = likeness(Scores(logits, embeddings), located)
     others = logits.copy()
     others[np.arange(len(others)), like.classes] = logits.min(axis=1)

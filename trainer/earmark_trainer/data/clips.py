@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from earmark.arrays import Floats, Indices
 from earmark.errors import InvalidDataset
+from earmark.model.manifest import SILENT_PEAK
 from earmark_trainer.data.cache import FULL_SCALE, Stored, decode
 from earmark_trainer.data.layouts.cut import Cut, cut
 from earmark_trainer.data.layouts.dataset import TIMES_HINT, Dataset, Entry
 from earmark_trainer.progress import Progress, quiet
 
 NO_FOLD = -1
-SILENT_PEAK = 3  # in 16-bit steps: under -80 dBFS, which serving calls silence
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +134,7 @@ def _cuts(entry: Entry, length: int, rate: int, frame_samples: int) -> list[Cut]
 def _audible(samples: NDArray[np.int16]) -> bool:
     """Looks no further than it must, so as not to read the whole cache at each start."""
     blocks = (samples[at : at + 4096] for at in range(0, len(samples), 4096))
-    return any(block.max() > SILENT_PEAK or block.min() < -SILENT_PEAK for block in blocks)
+    return any(np.abs(block / FULL_SCALE).max() >= SILENT_PEAK for block in blocks)
 
 
 def _join(digests: Sequence[int], names: Sequence[str | None]) -> Indices:

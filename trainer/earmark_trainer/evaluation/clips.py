@@ -1,29 +1,19 @@
 """Testing a version on clips, through the pipeline that serves it."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
+from earmark import Model
 from earmark.arrays import Floats
-from earmark.audio.info import AudioInfo
 from earmark.errors import InvalidDataset
-from earmark.inference.options import Options
-from earmark.inference.pipeline import Pipeline
-from earmark.inference.results import Event, ModelId, Summary
-from earmark.model.bundle import Bundle
-from earmark.runtime.scoring import Runner, Scorer
 from earmark_trainer.data.clips import Clips
 from earmark_trainer.data.layouts.dataset import label_key
 from earmark_trainer.data.provenance import trained_on
 from earmark_trainer.evaluation.metrics import Answers, Results, measure
+from earmark_trainer.fitting.frames import each_clip
 from earmark_trainer.progress import Progress, listing, quiet
-
-T = TypeVar("T")
-
-ALL_CLASSES = Options(top_k=0)
 
 
 class Evaluation(Results):
@@ -32,48 +22,31 @@ class Evaluation(Results):
     warnings: list[str]
 
 
-def serve(bundle: Bundle, scorer: Scorer, samples: Floats) -> tuple[Summary, list[Event]]:
-    """What a request with default options gets for a clip at the network's rate."""
-    rate = bundle.manifest.network.sample_rate
-    pipeline = Pipeline(bundle, scorer, ALL_CLASSES)
-    events = [*pipeline.push(samples, rate).events, *pipeline.finish().events]
-    audio = AudioInfo(duration=pipeline.duration, sample_rate=rate, channels=1)
-    return pipeline.summary(ModelId("", 0), audio), events
+def answer(model: Model, clips: Clips, progress: Progress = quiet) -> Answers:
+    """The clips' labels must be the model's."""
+    labels, overlapping = model.labels, model.bundle.manifest.activation == "sigmoid"
+
+    def row(samples: Floats) -> tuple[list[float], list[bool], list[bool]]:
+        result = model.classify(samples, clips.sample_rate, top_k=0, frames=False)
+        given = {event.label for event in result.events} if overlapping else {result.label}
+        first = next(iter(result.probabilities), None)
+        return (
+            [result.probabilities.get(label, 0) for label in labels],
+            [label == first for label in labels],
+            [label in given for label in labels],
+        )
+
+    probabilities, top, served = zip(*each_clip(row, clips, model, progress), strict=True)
+    return Answers(
+        clips.targets > 0, np.array(probabilities, np.float32), np.array(top), np.array(served)
+    )
 
 
-def each_clip(
-    work: Callable[[Floats], T], clips: Clips, runner: Runner, progress: Progress = quiet
-) -> list[T]:
-    results = []
-    with ThreadPoolExecutor(runner.workers) as pool:
-        for result in pool.map(lambda index: work(clips.samples(index)), range(len(clips))):
-            results.append(result)
-            progress(len(results), len(clips))
-    return results
-
-
-def answer(bundle: Bundle, runner: Runner, clips: Clips, progress: Progress = quiet) -> Answers:
-    """The clips' labels must be the bundle's."""
-    labels = bundle.manifest.labels
-
-    def row(samples: Floats) -> tuple[Floats, list[bool]]:
-        summary, events = serve(bundle, runner, samples)
-        overlapping = bundle.manifest.activation == "sigmoid"
-        given = {event.label for event in events} if overlapping else {summary.label}
-        probabilities = [summary.probabilities.get(label, 0) for label in labels]
-        return np.array(probabilities, np.float32), [label in given for label in labels]
-
-    probabilities, served = zip(*each_clip(row, clips, runner, progress), strict=True)
-    return Answers(clips.targets > 0, np.array(probabilities), np.array(served))
-
-
-def evaluate(
-    bundle: Bundle, runner: Runner, clips: Clips, progress: Progress = quiet
-) -> Evaluation:
+def evaluate(model: Model, clips: Clips, progress: Progress = quiet) -> Evaluation:
     """Clips of classes that the version lacks count as background, which it should refuse."""
-    labels = bundle.manifest.labels
+    bundle, labels = model.bundle, model.labels
     clips, foreign = _relabel(clips, labels)
-    answers = answer(bundle, runner, clips, progress)
+    answers = answer(model, clips, progress)
     multi_label = bundle.manifest.activation == "sigmoid" or clips.targets.sum(1).max() > 1
     seen = trained_on(bundle, clips)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from sklearn import metrics
 
 from earmark.arrays import Floats
 
@@ -17,25 +18,19 @@ class Answers(NamedTuple):
 
     targets: NDArray[np.bool_]
     probabilities: Floats
+    top: NDArray[np.bool_]  # the class that is listed first; a silent clip has none
     served: NDArray[np.bool_]  # the summary's label; for a multi-label model, its events' labels
 
     @property
-    def top(self) -> NDArray[np.bool_]:
-        """Each clip's most probable class. A silent clip has none."""
-        columns = np.arange(self.targets.shape[1])
-        chosen: NDArray[np.bool_] = columns == self.probabilities.argmax(1)[:, None]
-        return chosen & (self.probabilities > 0)
-
-    @property
-    def judged(self) -> NDArray[np.bool_]:
+    def counted(self) -> NDArray[np.bool_]:
         """The clips that accuracy is about. A lone class is always the most probable, so a
-        detector is judged on background too, by whether it gives its label."""
+        detector is scored on background too, by whether it gives its label."""
         return np.asarray(self.targets.any(1) | (self.targets.shape[1] == 1))
 
     def accuracy(self, among: NDArray[np.bool_] | bool = True) -> float | None:
         detector = self.targets.shape[1] == 1
         right = self.served == self.targets if detector else self.top & self.targets
-        return _share((right.sum(1) > 0)[self.judged & among])
+        return _share((right.sum(1) > 0)[self.counted & among])
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -105,30 +100,30 @@ class Metrics(Results):
 
 def measure(answers: Answers, labels: Sequence[str], *, multi_label: bool) -> Results:
     """At least one clip must have a label."""
-    targets, probabilities, served = answers
+    targets, probabilities, top, served = answers
     known = targets.sum(1) > 0
-    top, judged = answers.top, answers.judged
+    counted = answers.counted
     labelled = served.sum(1) > 0
     no_wrong_label = (served & ~targets).sum(1) == 0
-    counted = np.ones_like(known) if multi_label else known
+    rows = np.ones_like(known) if multi_label else known
     chosen = served if multi_label else top
     classes = [
-        _class_result(label, targets[counted, at], chosen[counted, at], probabilities[counted, at])
+        _class_result(label, targets[rows, at], chosen[rows, at], probabilities[rows, at])
         for at, label in enumerate(labels)
     ]
-    bins = _calibration(probabilities[judged].max(1), (top & targets)[judged].sum(1) > 0)
+    bins = _calibration(probabilities[counted].max(1), (top & targets)[counted].sum(1) > 0)
     return Results(
-        clips=judged.sum(),
+        clips=counted.sum(),
         multi_label=multi_label,
         accuracy=answers.accuracy(),
         labelled_share=labelled[known].mean(),
-        labelled_accuracy=_share(no_wrong_label[judged & labelled]),
+        labelled_accuracy=_share(no_wrong_label[counted & labelled]),
         background_clips=(~known).sum(),
         background_refused=_share(~labelled[~known]),
         macro_f1=np.mean([result.f1 for result in classes if result.clips]),
         mean_average_precision=np.mean([c.average_precision or 0 for c in classes if c.clips]),
         calibration_error=sum(abs(b.confidence - b.accuracy) * b.clips for b in bins)
-        / judged.sum(),
+        / counted.sum(),
         calibration=bins,
         classes=classes,
         confusion=[] if multi_label else _confusion(targets, top, labels),
@@ -142,18 +137,20 @@ def _share(flags: NDArray[np.bool_]) -> float | None:
 def _class_result(
     label: str, true: NDArray[np.bool_], chosen: NDArray[np.bool_], scores: Floats
 ) -> ClassResult:
-    # At each true clip: the precision of everything scored at least as high.
-    positives = np.sort(-scores[true])
-    precisions = np.searchsorted(positives, positives, "right") / np.searchsorted(
-        np.sort(-scores), positives, "right"
+    if not true.any():
+        return ClassResult(
+            label=label, clips=0, precision=0, recall=0, f1=0, average_precision=None
+        )
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        true, chosen, average="binary", zero_division=0
     )
     return ClassResult(
         label=label,
         clips=true.sum(),
-        precision=_share(true[chosen]) or 0,
-        recall=_share(chosen[true]) or 0,
-        f1=2 * (true & chosen).sum() / max(true.sum() + chosen.sum(), 1),
-        average_precision=precisions.mean() if true.any() else None,
+        precision=precision,
+        recall=recall,
+        f1=f1,
+        average_precision=metrics.average_precision_score(true, scores),
     )
 
 

@@ -9,6 +9,7 @@ import math
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torchaudio.functional import mask_along_axis_iid
 
 from earmark.model.network import Network
 from earmark.runtime.torch.modules import LogMel
@@ -70,8 +71,11 @@ class Augmenter:
         gain_db = limits.gain_db * _uniform(x, -1, 1) - limits.quieter_db * _uniform(x, 0, 1)
         x = (x * _amplitude(gain_db) ** power + floor).log()
         if limits.mask:
-            hidden = _stripe(x, limits.mask, 2)[:, :, :, None] | _stripe(x, limits.mask, 3)[:, None]
-            x = torch.where(hidden, x.mean((2, 3), keepdim=True), x)
+            mean = x.mean((2, 3), keepdim=True)
+            for axis in (2, 3):
+                x = mean + mask_along_axis_iid(
+                    x - mean, round(limits.mask * x.shape[axis]), 0, axis
+                )
         return x, targets
 
     def _equaliser(self, x: Tensor, places: Tensor) -> Tensor:
@@ -111,9 +115,3 @@ def _pick(x: Tensor, axis: int, places: Tensor) -> Tensor:
     shape = list(x.shape)
     shape[axis] = places.shape[axis]
     return x.gather(axis, places.clamp(0, x.shape[axis] - 1).expand(shape))
-
-
-def _stripe(x: Tensor, widest: float, axis: int) -> Tensor:
-    """A random run along an axis, for each frame: (frames, 1, length)."""
-    places = torch.linspace(0, 1, x.shape[axis], device=x.device)
-    return ((places - _uniform(x, 0, 1)).abs() < _uniform(x, 0, widest / 2))[:, 0]

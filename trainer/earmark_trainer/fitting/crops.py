@@ -9,16 +9,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from earmark.arrays import Floats, Indices
-from earmark.audio.framing import pad
+from earmark.audio.framing import Framer, audible, pad
 from earmark.errors import InvalidDataset
-from earmark.model.manifest import Manifest
+from earmark.model.manifest import SILENT_PEAK
 from earmark.model.network import Network
 from earmark.networks.architectures import ARCHITECTURES
 from earmark_trainer.data.clips import Clips
-from earmark_trainer.fitting.frames import served_stretches
 from earmark_trainer.fitting.recipe import Recipe
 
-SILENT_PEAK = 10 ** (Manifest.model_fields["silence_dbfs"].default / 20)
 BLOCKS_PER_FRAME = 8
 # An epoch of random crops is as long as the audio, within these bounds, so that one number of
 # epochs suits 50 clips and 50,000.
@@ -56,14 +54,13 @@ def read(
 def served_crops(clips: Clips, network: Network, recipe: Recipe) -> Crops:
     """The frames that serving would score."""
     known = ARCHITECTURES.get(network.architecture)
-    labels = [str(index) for index in range(network.classes)]
-    manifest = recipe.manifest(network, labels, clips.multi_label, known.overlap if known else 0.5)
-    found = [
-        (clip, stretch.offset + start)
-        for clip in range(len(clips))
-        for stretch in served_stretches(manifest, clips.samples(clip))
-        for start in stretch.starts.tolist()
-    ]
+    overlap = (known.overlap if known else 0.5) if recipe.overlap is None else recipe.overlap
+    frame, found = network.frame_samples, []
+    for clip in range(len(clips)):
+        framer = Framer(frame, round(frame * (1 - overlap)), recipe.padding, span_frames=1024)
+        for stretch in [*framer.push(clips.samples(clip)), *framer.finish()]:
+            starts = stretch.starts[audible(stretch, frame, SILENT_PEAK)]
+            found += [(clip, stretch.offset + start) for start in starts.tolist()]
     owners, firsts = np.array(found, np.int64).reshape(-1, 2).T
     return Crops(owners, firsts, np.ones(len(found), np.float32))
 

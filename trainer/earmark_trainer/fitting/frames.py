@@ -1,23 +1,25 @@
 """What a network makes of a dataset's frames, cut as serving cuts them, within a bounded size."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from earmark import Model
 from earmark.arrays import Floats, Indices
-from earmark.audio.framing import Framer, Stretch, audible
-from earmark.model.manifest import Manifest
-from earmark.runtime.scoring import Runner, Scores, Span
+from earmark.inference.options import Options
+from earmark.inference.results import FrameTable, Update
 from earmark_trainer.data.clips import Clips
-from earmark_trainer.evaluation.clips import each_clip
-from earmark_trainer.progress import quiet
+from earmark_trainer.progress import Progress, quiet
+
+T = TypeVar("T")
 
 EXCERPT_FRAMES = 32
 
 
-class FrameTable(NamedTuple):
+class ClipFrames(NamedTuple):
     """One row per audible frame. A clip's frames are together and in order."""
 
     logits: Floats
@@ -25,41 +27,36 @@ class FrameTable(NamedTuple):
     clips: Indices
 
 
-def served_stretches(manifest: Manifest, samples: Floats) -> list[Stretch]:
-    """A recording's audible frames."""
-    frame, floor = manifest.network.frame_samples, manifest.silent_peak
-    framer = Framer(frame, manifest.hop_samples(), manifest.padding, EXCERPT_FRAMES)
-    return [
-        stretch._replace(starts=starts)
-        for stretch in [*framer.push(samples), *framer.finish()]
-        if len(starts := stretch.starts[audible(stretch, frame, floor)])
-    ]
-
-
-def served_spans(manifest: Manifest, samples: Floats) -> list[Span]:
-    return [Span(each.samples, each.starts) for each in served_stretches(manifest, samples)]
+def each_clip(
+    work: Callable[[Floats], T], clips: Clips, model: Model, progress: Progress = quiet
+) -> list[T]:
+    results = []
+    with ThreadPoolExecutor(model.runner.workers) as pool:
+        for result in pool.map(lambda index: work(clips.samples(index)), range(len(clips))):
+            results.append(result)
+            progress(len(results), len(clips))
+    return results
 
 
 def score_frames(
-    manifest: Manifest,
-    runner: Runner,
+    model: Model,
     clips: Clips,
     limit: int,
     change: Callable[[Floats], Floats] = np.asarray,
-) -> FrameTable:
+    overlap: float | None = None,
+) -> ClipFrames:
     """About `limit` frames at most. Past that, rare classes and short clips are kept first."""
-    frame, hop = manifest.network.frame_samples, manifest.hop_samples()
-    widths = manifest.network.classes, manifest.network.embedding_width
-    nothing = Scores(*(np.empty((0, width), np.float32) for width in widths))
+    manifest, options = model.bundle.manifest, Options(frames=False, overlap=overlap)
 
-    def score(samples: Floats) -> Scores:
-        spans = served_spans(manifest, change(samples))
-        return runner.score(spans) if spans else nothing
+    def score(samples: Floats) -> FrameTable:
+        updates = model.updates(change(samples), clips.sample_rate, options)
+        return FrameTable.join([each.table for each in updates if isinstance(each, Update)])
 
+    frame, hop = manifest.network.frame_samples, manifest.hop_samples(overlap)
     excerpts, owners = _excerpts(clips, frame, hop, limit)
-    scores = each_clip(score, excerpts, runner, quiet)
-    logits, embeddings = Scores.join([nothing, *scores])
-    return FrameTable(logits, embeddings, np.repeat(owners, [len(s.logits) for s in scores]))
+    tables = each_clip(score, excerpts, model)
+    table, owners = FrameTable.join(tables), np.repeat(owners, [len(t.starts) for t in tables])
+    return ClipFrames(*(rows[table.audible] for rows in (table.logits, table.embeddings, owners)))
 
 
 def frame_weights(clips: Indices, targets: Floats) -> Floats:

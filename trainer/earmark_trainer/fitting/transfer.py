@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
+from earmark import Model
 from earmark.arrays import Floats, Tensors
 from earmark.errors import InvalidInput
 from earmark.model.bundle import Bundle
@@ -19,7 +20,7 @@ from earmark.runtime.runners import load_runner
 from earmark.runtime.scoring import Runner, Scores, Span
 from earmark.runtime.torch.reference import seal
 from earmark_trainer.data.clips import Clips
-from earmark_trainer.fitting.frames import FrameTable, score_frames
+from earmark_trainer.fitting.frames import ClipFrames, score_frames
 from earmark_trainer.fitting.head import fit_head
 from earmark_trainer.fitting.loop import EpochRecord, Fitted, fit
 from earmark_trainer.fitting.recipe import Recipe
@@ -76,19 +77,17 @@ class Transfer:
         *_, weight, bias = bundle.manifest.network.tensors
         return _Headed(self._body, bundle.tensors[weight], bundle.tensors[bias])
 
-    def _examples(self, clips: Clips) -> FrameTable:
+    def _examples(self, clips: Clips) -> ClipFrames:
         """The served frames, and half as many again both quieter and louder, since a body hears
         level and a few clips do not cover its range."""
         manifest = self._headless
         limit = HEAD_VALUES // manifest.network.embedding_width
-        tables = [score_frames(manifest, self._body, clips, limit // 2)]
+        model = Model(Bundle(manifest, {}), self._body)
+        tables = [score_frames(model, clips, limit // 2)]
         if self._recipe.augment:
-            sparse = manifest.model_copy(update={"overlap": 0.0})
-            tables += [
-                score_frames(sparse, self._body, clips, limit // 4, change)
-                for change in (_quieter, _louder)
-            ]
-        return FrameTable(*map(np.concatenate, zip(*tables, strict=True)))
+            changes = _quieter, _louder
+            tables += [score_frames(model, clips, limit // 4, each, overlap=0) for each in changes]
+        return ClipFrames(*map(np.concatenate, zip(*tables, strict=True)))
 
     def _network(self, classes: int) -> Network:
         base = self._base.manifest.network
