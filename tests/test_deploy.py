@@ -142,8 +142,10 @@ def test_a_compose_backup_restores_on_new_volumes(tmp_path):
         compose.up("database")
         compose.exec("database", "pg_restore", "-U", "earmark", "-d", "earmark", "-1", stdin=dump)
         compose.exec("api", "tar", "-x", stdin=bundles)
+        compose.run("trainer", "models", "claim-storage")
         compose.up()
         assert classify(compose, clip) == before
+        assert json.loads(compose.run("trainer", "models", "prune", "--json"))["owner"]
 
 
 def test_the_manifests_name_this_release():
