@@ -93,6 +93,10 @@ def test_odd_chunks_with_and_without_their_padding(before):
     assert_whole_and_equal(wav_header(2 * len(SOUND), before=before) + pcm(SOUND))
 
 
+def test_a_header_padded_with_bare_zeros():
+    assert_whole_and_equal(wav_header(2 * len(SOUND), before=bytes(1 << 15)) + pcm(SOUND))
+
+
 def test_a_wav_past_4_gib_is_read_to_its_end(tmp_path):
     channels, count = 32, 2**32 // 128 + 1000
     last = np.repeat((SOUND[:1000] * 2**31).astype("<i4"), channels).tobytes()

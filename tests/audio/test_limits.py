@@ -215,3 +215,28 @@ def test_a_packet_that_claims_minutes_of_sound_is_not_decoded():
     assert len(read(one_packet_of(2**16))[0]) == 2**16
     with pytest.raises(InvalidAudio):
         Recording(io.BytesIO(one_packet_of(2**23 + 1)))
+
+
+HUGE_TAG = b"LIST" + struct.pack("<I4s4sI", 2**31, b"INFO", b"ICMT", 2**30)
+
+
+@pytest.mark.parametrize("kind", ["wav", "avi"])
+def test_a_tag_that_claims_a_gigabyte_is_refused_unread(kind, monkeypatch):
+    data = sounds.encoded(SOUND, kind, "pcm_mulaw", tags={"title": "Dawn"})
+    assert read(data)[1].complete
+    at = data.index(b"INFO") - 8
+    monkeypatch.delattr("av.open")
+    with pytest.raises(InvalidAudio, match="damaged"):
+        read(data[:at] + HUGE_TAG + data[at + len(HUGE_TAG) :])
+
+
+def test_such_a_tag_after_the_samples_is_kept_from_ffmpeg(monkeypatch):
+    data, sizes, av_open = written(SOUND, subtype="ULAW"), [], av.open
+
+    def noting_size(file, *args, **options):
+        sizes.append(file.size)
+        return av_open(file, *args, **options)
+
+    monkeypatch.setattr("av.open", noting_size)
+    assert read(data + HUGE_TAG)[1].complete
+    assert sizes == [len(data)]

@@ -58,6 +58,15 @@ def test_a_piece_of_a_longer_video_counts_from_its_own_start(kind, late_seconds)
     assert sounds.delay(samples, SOUND, 1.0) == pytest.approx(late_seconds, abs=0.03)
 
 
+def test_a_wild_first_timestamp_does_not_make_hours_of_silence():
+    file = io.BytesIO()
+    with av.open(file, "w", "mpegts") as output:
+        picture, track = sounds.add_picture(output), sounds.add_track(output, "aac")
+        sounds.encode_picture(output, picture, 4)
+        sounds.encode_track(output, track, SOUND, 4000)
+    assert read(file.getvalue(), rate=1000)[1].duration < 3
+
+
 @pytest.mark.parametrize("kind", ["mkv", "transport stream", "program stream", "flv"])
 def test_a_video_without_sound_is_refused(kind):
     with pytest.raises(InvalidAudio, match="without an audio track"):

@@ -127,6 +127,8 @@ class Recording:
             if wav.is_pcm:
                 yield from wav.blocks()
                 return wav.next_start
+            # FFmpeg would set aside as much memory as a damaged tag after the samples claims.
+            file = file.part(0, wav.data_start + wav.data_bytes)
         with closing(Container(file, ignore_length=bool(wav and wav.understated))) as container:
             self._note_tags(container.tags())
             blocks = Track(container, self._limits, self._damage, before).blocks()

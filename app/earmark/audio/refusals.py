@@ -36,7 +36,8 @@ SIGNATURES = (
         "The file is metadata that macOS keeps beside another. Send the one without the `._`.",
     ),
     (
-        rb"(RIFF|RIFX|RF64)....WAVE|FORM....AIF|fLaC|OggS|caff|ID3|#!AMR|\x1aE\xdf\xa3|....ftyp",
+        rb"(RIFF|RIFX|RF64)....WAVE|RIFF....AVI |FORM....AIF|"
+        rb"fLaC|OggS|caff|ID3|#!AMR|\x1aE\xdf\xa3|....ftyp",
         f"The file starts like audio, but is damaged or cut off before any sound. {SEND_AGAIN}",
     ),
     (rb"[^\0-\x08\x0e-\x1f\xfe\xff]+\Z", f"The file is text. {SEND_AUDIO}"),

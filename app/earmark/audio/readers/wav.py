@@ -13,6 +13,7 @@ from earmark.arrays import Floats
 from earmark.audio.blocks import Block, block_samples, to_block
 from earmark.audio.excerpt import Excerpt
 from earmark.audio.readers.wav_tags import chunk_tags
+from earmark.audio.refusals import unreadable
 from earmark.audio.tags import Tag
 
 Order = Literal["<", ">"]
@@ -28,7 +29,7 @@ SAMPLE_TYPES = {  # by encoding and bytes per sample
     (FLOAT, 8): "f8",
 }
 CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
-MAX_CHUNKS = 1000
+MAX_CHUNKS = 10_000  # a header padded with bare zeros reads as many empty chunks
 SPREAD_PLACES, SPREAD_SAMPLES = 64, 1 << 16
 
 
@@ -92,7 +93,7 @@ class Wav:
 
 
 def read_header(file: Excerpt) -> Wav | None:
-    """None unless this is a WAV file with a format and a place for samples."""
+    """None if this is another kind of file. One with no format or no samples' chunk is refused."""
     head = file.read_at(0, 12)
     if head[:4] not in ORDERS or head[8:] != b"WAVE":
         return None
@@ -103,7 +104,7 @@ def read_header(file: Excerpt) -> Wav | None:
             break
         name, size = struct.unpack(wav.order + "4sI", header)
         start = position + 8
-        if name == b"fmt " and size >= 16:
+        if name == b"fmt " and size >= 14:
             _read_format(wav, file.read_at(start, min(size, 26)).ljust(26, b"\0"))
         elif name == b"ds64":
             long_size = int.from_bytes(file.read_at(start + 8, 8), "little")
@@ -117,7 +118,9 @@ def read_header(file: Excerpt) -> Wav | None:
         else:
             wav.other_chunks.append((name, start, start + size))
         position = _after(file, start, size)
-    return wav if wav.data_start and wav.channels else None
+    if not (wav.data_start and wav.channels):
+        raise unreadable(file)
+    return wav
 
 
 def _read_format(wav: Wav, chunk: bytes) -> None:

@@ -38,7 +38,8 @@ LONG_INDEX_PACKETS = 200_000  # over an hour of AAC
 MAX_INDEX_PACKETS = 32_000_000  # over a week
 MAX_BYTES_TO_PACKET = 1 << 25  # FFmpeg keeps all the junk that it reads in mp3 and FLAC
 MIN_LEAD_SECONDS = 0.03  # less is an encoder's delay
-UNCONFIRMED_LEAD_SECONDS = 3600  # more needs a video of that length
+UNCONFIRMED_LEAD_SECONDS = 3600  # more needs a file large enough to hold that much video
+MIN_VIDEO_BYTES_PER_SECOND = 1000
 MAX_READ_ERRORS = 1000  # in a row
 
 
@@ -80,6 +81,8 @@ class Container:
         self.whole = file  # with any other files that are joined on
         self.next_start = ogg.next_file(file) or mp4.next_file(file)
         file = file.part(0, self.next_start)
+        if avi.tags_outrun_file(file):
+            raise unreadable(file)
         options = {
             "format_whitelist": FORMATS,
             "protocol_whitelist": "none",
@@ -199,7 +202,7 @@ class Container:
         if self._start_seconds is None or len(self._input.streams) == 1:
             return 0
         lead = self.first_seconds + self._unseen_seconds - self._start_seconds
-        longest = max(UNCONFIRMED_LEAD_SECONDS, (self._input.duration or 0) / av.time_base)
+        longest = max(UNCONFIRMED_LEAD_SECONDS, self.file.size / MIN_VIDEO_BYTES_PER_SECOND)
         return lead if MIN_LEAD_SECONDS < lead < longest else 0
 
     @property
