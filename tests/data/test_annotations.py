@@ -31,6 +31,16 @@ def annotations(root):
             "61.5\t62\tdawn.wav\t1.5\towl\n1294.5\t1294.5\tdawn.wav\t1234.5\twren\n",
         ),
         (
+            "mine.csv",
+            "file,start_ms,end_ms,label\ndawn,1500,2000,owl\ndawn,1234500,1234500,wren",
+        ),
+        ("dawn.ann", "1.5\t2\towl\n1234.5\t1234.5\twren"),
+        ("strong.txt", "dawn.wav\t1.5\t2\towl\ndawn.wav\t1234.5\t1234.5\twren"),
+        (
+            "meta.txt",
+            "dawn.wav\twood\t1.5\t2\towl\tm\tdawn\ndawn.wav\twood\t1234.5\t1234.5\twren\tm\tdawn",
+        ),
+        (
             "events.csv",
             "filename,onset,offset,event_label\ndawn,1.5,2,owl\ndawn,1234.5,1234.5,wren",
         ),
@@ -53,6 +63,53 @@ def test_only_recordings_known_to_be_empty_are_background(tmp_path):
         "e.wav": (),
     }
     assert {path.name for path in read_dataset(tmp_path).skipped} == {"a_2.txt", "d.wav"}
+
+
+def test_desed_has_strong_and_weak_tables_and_files_without_events(tmp_path):
+    strong = "filename\tonset\toffset\tevent_label\n"
+    tables = {
+        "train/weak.tsv": "filename\tevent_labels\na.wav\tDog,Speech\nb.wav\tCat",
+        "train/synthetic.tsv": strong + "b.wav\t1\t2\tCat\nb.wav\t3\t4\tCat",
+        "train/unlabel_in_domain.tsv": "filename\nu.wav",
+        "validation/validation.tsv": strong + "c.wav\t0\t1\tDog;Cat\nd.wav\t\t\t\ne.wav",
+        "validation/test_dcase2018.tsv": strong + "d.wav\t\t\t",
+        "validation/validation_durations.tsv": "filename\tduration\nc.wav\t10.0",
+    }
+    touch(tmp_path, *(f"audio/{name}.wav" for name in "abcdeu"))
+    for name, text in tables.items():
+        touch(tmp_path / "metadata", name).joinpath(name).write_text(text)
+    dataset = read_dataset(tmp_path)
+    assert {e.path.stem: (e.labels, e.annotations, e.part) for e in dataset.entries} == {
+        "a": (("Dog", "Speech"), None, "train"),
+        "b": ((), ((1, 2, "Cat"), (3, 4, "Cat")), "train"),
+        "c": ((), ((0, 1, "Cat"), (0, 1, "Dog")), "validation"),
+        "d": ((), (), "validation"),
+        "e": ((), (), "validation"),
+    }
+    assert tmp_path / "audio/u.wav" in dataset.skipped
+    alone = read_dataset(tmp_path / "metadata/validation/validation.tsv").entries
+    assert [each.path for each in alone] == [tmp_path / f"audio/{name}.wav" for name in "cde"]
+
+
+def test_two_tables_of_one_recording_must_not_disagree(tmp_path):
+    touch(tmp_path, "dawn.wav").joinpath("dawn.txt").write_text("1\t2\towl")
+    other = tmp_path / "dawn.Table.2.selections.txt"
+    other.write_text(RAVEN + "1\tSpectrogram 1\t3\t4\twren")
+    assert annotations(tmp_path) == {"dawn.wav": ((1, 2, "owl"), (3, 4, "wren"))}
+    other.write_text(RAVEN + "1\tSpectrogram 1\t1.0001\t2\towl")
+    assert len(annotations(tmp_path)["dawn.wav"]) == 1
+    other.write_text(RAVEN + "1\tSpectrogram 1\t3\t4\towl")
+    with pytest.raises(InvalidDataset, match=r"Both .*selections\.txt and .*dawn\.txt label"):
+        annotations(tmp_path)
+
+
+def test_a_models_results_do_not_replace_class_folders(tmp_path):
+    touch(tmp_path, "dog/a.wav", "rain/b.wav")
+    table = tmp_path / "events.csv"
+    table.write_text("file,start,end,label,probability\na.wav,0,1,rain,0.6\nb.wav,0,1,rain,0.9")
+    with pytest.raises(InvalidDataset, match=r"names of its folders.* or the events in"):
+        read_dataset(tmp_path)
+    assert annotations(table)["a.wav"] == ((0, 1, "rain"),)
 
 
 def test_annotated_recordings_keep_their_own_split(tmp_path):

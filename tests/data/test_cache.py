@@ -1,11 +1,12 @@
 import os
+import resource
 import shutil
 
 import numpy as np
 import pytest
 import soundfile
 
-from earmark.errors import InvalidDataset
+from earmark.errors import InvalidDataset, Unavailable
 from earmark_trainer.data.clips import load_clips
 from earmark_trainer.data.layouts.read import read_dataset
 from tests.support.datasets import sound, write, write_classes
@@ -73,6 +74,48 @@ def test_a_cache_survives_a_kill_and_does_not_grow_for_ever(root):
             write(path, sound("low", seed, seconds=0.6 - seed / 100))
         assert_holds_its_files(load(root)[0])
     assert samples.stat().st_size < 2 * 2 * clips.lengths.sum()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda line: b"\xff\0 not JSON",
+        lambda line: b"[]",
+        lambda line: b"7",
+        lambda line: line.replace(b", 4800,", b", 4000,"),
+    ],
+)
+def test_a_damaged_line_of_the_index_costs_one_file(root, damage):
+    load(root)
+    [index] = root.parent.glob("cache/*/*/index.jsonl")
+    first, rest = index.read_bytes().split(b"\n", 1)
+    index.write_bytes(damage(first) + b"\n" + rest)
+    clips, decoded = load(root)
+    assert (decoded, load(root)[1]) == (1, 0)
+    assert_holds_its_files(clips)
+
+
+def test_a_full_disk_is_named_and_spoils_nothing(root):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (45_001, limits[1]))
+    try:
+        with pytest.raises(Unavailable, match=r"cannot be stored in .*cache.* Make room"):
+            load(root)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    clips, decoded = load(root)
+    assert decoded == 2
+    assert_holds_its_files(clips)
+
+
+def test_pipes_and_loops_of_links_are_skipped(root):
+    os.mkfifo(root / "low/pipe.wav")
+    os.mkfifo(root / "pipe.csv")
+    (root / "low/loop.wav").symlink_to("loop.wav")
+    clips, _ = load(root)
+    assert len(clips) == 6
+    assert "symbolic links" in clips.skipped[root / "low/loop.wav"]
+    assert "It is a pipe" in clips.skipped[root / "low/pipe.wav"]
 
 
 def test_unusable_files_are_listed_and_skipped(root):

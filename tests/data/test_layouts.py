@@ -1,6 +1,7 @@
 import sys
 from collections import Counter
 
+import pyarrow.parquet
 import pytest
 
 from earmark.errors import InvalidDataset
@@ -24,7 +25,15 @@ def read(path, *fields):
     [
         {"dog/a.wav": ("dog", None), "[b]rain 雨/deep/b": ("[b]rain 雨", None)},
         {"zip/audio/dog/a.wav": ("dog", None), "zip/audio/cat/a.wav": ("cat", None)},
-        {"train/a.wav": ("train", None), "test/a.wav": ("test", None)},
+        {"train/a": ("train", None), "test_tone/a": ("test_tone", None), "b/a": ("b", None)},
+        {"train/a.wav": ("train", None), "background/a.wav": ("", None)},
+        {"train_horn/x/a.wav": ("train_horn", None), "train_bell/x/a.wav": ("train_bell", None)},
+        {"my-train/dog/a.wav": ("dog", "train"), "test_set_2/dog/a.wav": ("dog", "test")},
+        {"train/audio/dog/a.wav": ("dog", "train"), "dev/audio/cat/a.wav": ("cat", "validation")},
+        {"dog/train_1.wav": ("dog", "train"), "dog/a-test.wav": ("dog", "test")},
+        {"dog/train_1.wav": ("dog", None), "dog/test.wav": ("dog", None), "dog/a": ("dog", None)},
+        {"dog/a.wav": ("dog", None), "noise/a.wav": ("noise", None)},
+        {"Bee, wasp/a.wav": ("Bee, wasp", None), "-10 dB/a.wav": ("-10 dB", None)},
         {"train/train/a.wav": ("train", "train"), "Test/bus/a.wav": ("bus", "test")},
         {"dog/train/a.wav": ("dog", "train"), "cat/val/a.wav": ("cat", "validation")},
         {
@@ -65,7 +74,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "set/dog").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "set/cat/loop").symlink_to(tmp_path / "set")
     assert read(tmp_path / "set") == {"cat/b.wav": ("cat",), "dog/a.wav": ("dog",)}
-    assert [path.name for path in read_dataset(tmp_path / "set").skipped] == ["loose.wav"]
+    assert [path.name for path in read_dataset(tmp_path / "set").skipped] == ["loose.wav", "loop"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
@@ -77,8 +86,109 @@ def test_names_that_are_not_unicode_stay_apart(tmp_path):
 def test_notes_beside_class_folders_are_not_taken_for_labels(tmp_path):
     (tmp_path / "credits.csv").write_text("file,author\ndog/a.wav,me\ncat/b.wav,you\n")
     touch(tmp_path, "dog/a.wav", "cat/b.wav")
-    (tmp_path / "counts.txt").write_text("12,40\n")
-    assert read_dataset(tmp_path).layout == "class folders"
+    notes = {
+        "counts.txt": "12,40\n",
+        "labels.txt": "cat\ndog\n",
+        "dog/a.txt": "",
+        "cat/b.json": '{"file": "b.wav", "species": "Felis catus"}',
+        "settings.json": "{ // not quite JSON",
+    }
+    for name, text in notes.items():
+        (tmp_path / name).write_text(text)
+    dataset = read_dataset(tmp_path)
+    assert dataset.layout == "class folders"
+    assert [path.name for path in dataset.skipped] == ["counts.txt", "credits.csv"]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["train/a.wav", "test/b.wav"], "'test' may be a class, or a part"),
+        (["train/a.wav"], "'train' may be a class"),
+        (["train_audio/a.wav", "test_audio/b.wav"], "'test_audio' may be a class"),
+        (["dog/a.wav", "cat/b.wav", "val/dog/c.wav"], "'val' may be a class"),
+        (["dog/a.wav", "cat/b.wav", "train/dog/c.wav"], "'train' may be a class"),
+        (["north/train/dog/a.wav", "south/test/dog/b.wav"], "may be 'south' or 'dog'"),
+        (["north/a.wav", "south/b.wav", "labels.xlsx"], r"labels\.xlsx: .* save it as CSV"),
+    ],
+)
+def test_folders_that_may_not_be_classes_are_named(tmp_path, names, message):
+    with pytest.raises(InvalidDataset, match=message):
+        read_dataset(touch(tmp_path, *names))
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"dog,rooster/a.wav": ("dog + rooster", ()), "Noise/a.wav": ("", ())},
+        {"dog/a.wav": ("dog", ()), "-Dog/a.wav": ("", ("dog",)), "other/a.wav": ("", ())},
+        {"dog/a.wav": ("dog", ()), "cat,-dog/a.wav": ("cat", ("dog",)), "-owl/a.wav": ("", ())},
+        {"dog/a.wav": ("dog", ()), "dog, cat/a.wav": ("cat + dog", ())},
+        {"Strix aluco_Tawny Owl/a.wav": ("Strix aluco_Tawny Owl", ()), "silence/a.wav": ("", ())},
+        {"owl/Positive/a.wav": ("owl", ()), "owl/Negative/b.wav": ("", ("owl",))},
+    ],
+)
+def test_birdnet_training_folders(tmp_path, expected):
+    assert read(touch(tmp_path, *expected), "absent") == expected
+
+
+def test_birdnet_segments_name_their_recording(tmp_path):
+    touch(tmp_path, "owl/0.912_1_night_2_3.0s_6.0s.wav", "wren/0.500_7_night_2_30.0s_33.0s.wav")
+    assert {source for _, source in read(tmp_path, "source").values()} == {"night_2"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "metadata.jsonl",
+            '{"file_name":"x/a.wav","label":"dog"}\n\n{"file_name":"y/b.wav","label":["cat"]}',
+        ),
+        ("metadata.csv", "id,sound_file_name,label\n1,x/a.wav,dog\n2,./y/b.wav,cat"),
+        (
+            "metadata.jsonl",
+            '{"file_names":["x/a.wav"],"label":"dog"}\n{"file_names":["y/b.wav"],"label":"cat"}',
+        ),
+        (
+            "all.json",
+            '[{"audio":{"path":"a.wav"},"label":"dog"},{"audio":{"path":"b.wav"},"label":"cat"}]',
+        ),
+        ("meta.txt", "x/a.wav\tdog\ny/b.wav\tcat"),
+    ],
+)
+def test_audio_folder_tables_beat_the_folders(tmp_path, name, text):
+    touch(tmp_path, "x/a.wav", "y/b.wav").joinpath(name).write_text(text)
+    assert read(tmp_path) == read(tmp_path / name) == {"x/a.wav": ("dog",), "y/b.wav": ("cat",)}
+
+
+def test_parquet_is_read_or_says_what_it_needs(tmp_path, monkeypatch):
+    touch(tmp_path, "x/a.wav", "y/b.wav")
+    table = pyarrow.table({"file_name": ["x/a.wav", "y/b.wav"], "labels": [["dog", "cat"], []]})
+    pyarrow.parquet.write_table(table, tmp_path / "metadata.parquet")
+    assert read(tmp_path) == {"x/a.wav": ("cat + dog",), "y/b.wav": ("",)}
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(InvalidDataset, match=r"metadata\.parquet: .*pip install pyarrow"):
+        read(tmp_path)
+
+
+def test_a_snapshot_of_links_is_read_where_it_lies(tmp_path):
+    touch(tmp_path, "blobs/1").joinpath("blobs/2").write_text("file_name,label\na.wav,dog")
+    (snapshot := tmp_path / "snapshot").mkdir()
+    (snapshot / "a.wav").symlink_to("../blobs/1")
+    (snapshot / "metadata.csv").symlink_to("../blobs/2")
+    assert read(snapshot) == read(snapshot / "metadata.csv") == {"a.wav": ("dog",)}
+
+
+def test_a_link_to_a_class_is_not_another_class(tmp_path):
+    touch(tmp_path, "dog/a.wav", "rain/b.wav").joinpath("best").symlink_to("dog")
+    assert read(tmp_path) == {"dog/a.wav": ("dog",), "rain/b.wav": ("rain",)}
+    assert "another name for" in read_dataset(tmp_path).skipped[tmp_path / "best"]
+
+
+def test_a_loop_of_links_is_no_dataset(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(InvalidDataset, match="does not exist"):
+        read_dataset(tmp_path / "loop")
 
 
 @pytest.mark.parametrize(
@@ -122,6 +232,10 @@ def test_an_old_code_page_is_refused_only_where_it_matters(tmp_path, word, encod
         ('file,label\na.wav,"dog,rain"\nb.wav,dog', "dog + rain"),
         ("file,label\na.wav,\"['dog', 'Bee, wasp']\"", "Bee, wasp + dog"),
         ('file,label\na.wav,"Bee, wasp"\nb.wav,dog', "Bee, wasp"),
+        ('file,label\na.wav,"dog,rain"', "dog + rain"),
+        ('file,label\na.wav,"Bee, wasp"\nb.wav,"dog,rain"', "Bee, wasp"),
+        ("filename\tevent_labels\na.wav\tDog,Speech", "Dog + Speech"),
+        ("file,label\na.wav,[]\nb.wav,dog", ""),
         ("file,label\na.wav,background\nb.wav,dog", ""),
     ],
 )
@@ -166,12 +280,19 @@ def test_a_table_for_each_part(tmp_path):
     [
         ({}, "holds no labelled audio"),
         ({"metadata.csv": "file,fold,source\nx/a.wav,1,2"}, "has no header"),
+        ({"metadata.jsonl": '{"file_name": "x/a.wav", "text": "Hi"}'}, "has no header"),
+        ({"m.jsonl": '{"file_name": "x/a.wav", "label": "dog"}\n{"file'}, "line 2: it is not JSON"),
+        ({"metadata.csv": "in_file_name,out_file_name,label\nx/a.wav,y/a.wav,dog"}, "may be those"),
+        ({"a.csv": "file,label\nx/a.wav,{'dog': 1}"}, "line 2: .* is not the name of a class"),
+        ({"a.csv": "file,label\nx/a.wav,0.93"}, "not the name of a class"),
+        ({"a.csv": 'file,label\nx/a.wav,"[0, 1, 0]"'}, "not the name of a class"),
+        ({"a.csv": "file,target\nx/a.wav,y/a.wav"}, "not the name of a class"),
         ({"a.csv": "file,label,fold\nx/a.wav,dog,first"}, "line 2: the fold 'first'"),
         ({"a.csv": "file,label,split\nx/a.wav,dog,later"}, "line 2: the split 'later'"),
         ({"a.csv": "file,label\n\na.wav,dog"}, "line 3: 'a.wav' may be"),
         ({"a.csv": "file,label\nx/a.wav," + "o" * 201}, "1 to 200 characters"),
         ({"a.csv": "file,labels\nx/a.wav,dog,rain"}, "line 2: it has more cells"),
-        ({"a.csv": "file,label\n,dog"}, "line 2: it names no file"),
+        ({"c.csv": "file,label\n,dog"}, "line 2: it names no file"),
         ({"a.csv": 'file,label\nx/a.wav,"dog\ny/a.wav,cat\n'}, "line 2: .* quote"),
         ({"a.csv": "file,label\nx/a.wav,dog", "b.csv": "file,label\nx/a.wav,cat"}, "Both"),
     ],
@@ -204,6 +325,18 @@ def test_tau_keeps_its_split_in_tables_with_headers(tmp_path):
     assert [*read(tmp_path, "part", "source").values()] == [
         ("bus", "train", "lyon-1"),
         ("park", "test", "lyon-2"),
+    ]
+
+
+def test_tut_with_several_folds(tmp_path):
+    touch(tmp_path, "audio/b1_0_10.wav", "audio/b2_0_10.wav", "evaluation_setup/fold1_test.txt")
+    a, b = "audio/b1_0_10.wav\tbus", "audio/b2_0_10.wav\tpark"
+    (tmp_path / "meta.txt").write_text(f"{a}\tb1\n{b}\tb2\n")
+    for name, row in {"1_train": a, "1_evaluate": b, "2_train": b, "2_evaluate": a}.items():
+        (tmp_path / f"evaluation_setup/fold{name}.txt").write_text(row)
+    assert [*read(tmp_path, "part", "fold", "source").values()] == [
+        ("bus", "train", 2, "b1"),
+        ("park", "test", 1, "b2"),
     ]
 
 

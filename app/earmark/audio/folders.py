@@ -2,14 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+import stat
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
-TABLES = {".csv", ".tsv", ".txt"}
+from earmark.errors import InvalidAudio
+
+JSON = {".json", ".jsonl", ".ndjson"}
+WORKBOOKS = {".xlsx", ".xls", ".ods"}
+TABLES = {".csv", ".tsv", ".txt", ".ann", ".parquet", *JSON, *WORKBOOKS}
 # Content decides what is audio, so anything else is tried, and listed if it cannot be read.
 NEVER_AUDIO = re.compile(
-    r"readme|licen[cs]e|.*\.(md|rst|html?|pdf|docx?|xlsx?|(nd)?jsonl?|xml|ya?ml|toml|ini|db|log"
-    r"|png|jpe?g|gif|svg|zip|gz|tar|pyc?|ipynb|sh|np[yz]|parquet|asd|pkf|reapeaks|aup3?)",
+    r"readme|licen[cs]e|.*\.(md|rst|html?|pdf|docx?|jams|xml|ya?ml|toml|ini|db|log"
+    r"|png|jpe?g|gif|svg|zip|gz|tar|pyc?|ipynb|sh|np[yz]|asd|pkf|reapeaks|aup3?)",
     re.IGNORECASE,
 )
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -18,25 +25,59 @@ SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informati
 def walk(
     folder: Path,
     on_error: Callable[[Path, OSError], object] | None = None,
-    above: frozenset[Path] = frozenset(),
-) -> Iterator[Path]:
-    """Recordings and tables, in order, without hidden files. Follows links, but not in circles."""
-    if (real := folder.resolve()) in above:
-        return
+    on_repeat: Callable[[Path, Path], object] | None = None,
+) -> list[Path]:
+    """Recordings and tables, in order, without hidden files.
+
+    Links are followed last, so each file is given once, and under its real name if the folder
+    holds it. `on_repeat` hears of each other name, with the one that was used.
+    """
+    found = []
+    names: dict[Path, Path] = {}  # by real path
+    waiting = deque([(folder, _real(folder))])
+    while waiting:
+        path, real = waiting.popleft()
+        if (first := names.setdefault(real, path)) != path:
+            if on_repeat:
+                on_repeat(path, first)
+        elif path != folder and not os.path.isdir(real):  # noqa: PTH112 (Path.is_dir can raise)
+            found.append(path)
+        else:
+            try:
+                items = sorted(filter(_wanted, os.scandir(path)), key=lambda item: item.name)
+            except OSError as error:
+                if not on_error:
+                    raise
+                on_error(path, error)
+                continue
+            for item in items:
+                if item.is_symlink():
+                    waiting.append((path / item.name, _real(item)))
+                else:
+                    waiting.appendleft((path / item.name, real / item.name))
+    return sorted(found, key=lambda path: path.parts)
+
+
+def _real(path: os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
+
+
+def _wanted(item: os.DirEntry[str]) -> bool:
+    if item.name.startswith((".", "~$")) or item.name in SYSTEM_FOLDERS:
+        return False
+    return not NEVER_AUDIO.fullmatch(item.name) or os.path.isdir(item)  # noqa: PTH112
+
+
+def open_regular(path: Path) -> BinaryIO:
+    """Opening a pipe would wait for ever for something to write to it."""
     try:
-        items = sorted(os.scandir(folder), key=lambda item: item.name)
+        if stat.S_ISREG(path.stat().st_mode):
+            return path.open("rb")
     except OSError as error:
-        if not on_error:
-            raise
-        on_error(folder, error)
-        return
-    for item in items:
-        if item.name.startswith((".", "~$")) or item.name in SYSTEM_FOLDERS:
-            continue
-        if (path := folder / item.name).is_dir():
-            yield from walk(path, on_error, above | {real})
-        elif not NEVER_AUDIO.fullmatch(item.name):
-            yield path
+        raise InvalidAudio(f"{error.strerror}.") from None
+    except ValueError:
+        raise InvalidAudio("No file can have this name.") from None
+    raise InvalidAudio("It is a pipe, a device or a folder, not a file.")
 
 
 def stamp(status: os.stat_result) -> str:

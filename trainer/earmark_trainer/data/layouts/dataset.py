@@ -6,18 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Part = Literal["train", "validation", "test"]
+from earmark.formats.cells import TIMES_HINT as TIMES_HINT
 
-PARTS: dict[str, Part] = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
-    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
-}
-FOLD = re.compile(r"fold[ _-]?(\d{1,6})", re.IGNORECASE)
-TIMES_HINT = (
-    "Write seconds from the start of the file, as in 75.5. "
-    "If a label is for its whole file, remove the start column."
-)
+Part = Literal["train", "validation", "test"]
 
 
 class Annotation(NamedTuple):
@@ -28,7 +19,7 @@ class Annotation(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """One audio file. With neither labels nor annotations it is background."""
+    """One audio file. With no labels it is background, apart from its annotations."""
 
     path: Path
     labels: tuple[str, ...] = ()
@@ -36,6 +27,7 @@ class Entry:
     source: str | None = None  # the recording it was cut from, where the dataset says
     fold: int | None = None
     part: Part | None = None
+    absent: tuple[str, ...] = ()  # classes that it was picked for not holding, as by `-dog`
 
 
 @dataclass(frozen=True)

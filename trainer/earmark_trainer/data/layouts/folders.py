@@ -1,57 +1,144 @@
 """A folder for each class: `[train|validation|test|foldN/]LABEL/…/file`."""
 
 import re
+from collections.abc import Collection
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
-from earmark_trainer.data.layouts.dataset import FOLD, PARTS, Dataset, Entry, is_background
-from earmark_trainer.data.layouts.files import Files, shared_length
+from earmark.errors import InvalidDataset
+from earmark.formats.birdnet import NON_EVENTS
+from earmark.formats.cells import commas_separate, split_at_commas
+from earmark.formats.finder import Finder
+from earmark_trainer.data.layouts.dataset import Dataset, Entry, is_background
+from earmark_trainer.data.layouts.files import fold_named, part_mentioned, part_named
 
 ESC_FOLDER = re.compile(r"\d{3} - (.+)")
 ESC_FILE = re.compile(r"([1-5])-(\d+)-[A-Z](-\d+)?")
+BIRDNET_NEGATIVE = re.compile(r"-([^\W\d].*)")
+BIRDNET_SPECIES = re.compile(r"[A-Z][a-z]+ [a-z]+_[^a-z\d].*")  # Strix aluco_Tawny Owl
+BIRDNET_SEGMENT = re.compile(r"[01]\.\d{3}_\d+_(.+)_[\d.]+s_[\d.]+s")
+BIRDNET_REVIEWED = {"Positive", "Negative"}
+
+Folders = tuple[str, ...]
 
 
-def read_folders(files: Files) -> Dataset:
-    places = {path: files.folders(path) for path in files.audio}
-    skipped = {path: "It is in no class's folder." for path, at in places.items() if not at}
-    places = _unwrap({path: at for path, at in places.items() if at})
-    level = _split_level(set(places.values()))
+class Place(NamedTuple):
+    split: str  # the name of the folder that gives its part or fold, if one does
+    folders: Folders  # the others, from its class's on
+
+
+def read_folders(finder: Finder) -> Dataset:
+    places = _places({path: at for path in finder.audio if (at := finder.folders(path))})
+    skipped = {path: "It is in no class's folder." for path in finder.audio if path not in places}
+    _check_no_split_is_a_class({*places.values()}, finder.root)
+    labels = _labels({place.folders for place in places.values()})
     named_as_esc = all(
-        ESC_FILE.fullmatch(path.stem) for path, at in places.items() if not is_background(at[0])
+        ESC_FILE.fullmatch(path.stem) for path, at in places.items() if not is_background(at[1][0])
     )
 
     entries = []
-    for path, place in places.items():
-        folders = list(place)
-        named = level is not None and len(place) > level and _is_split(place[level])
-        split = folders.pop(level or 0) if named else ""
-        if not folders or (level is not None and not named and not is_background(place[0])):
-            skipped[path] = "It is in no class's folder within train, validation or test."
-            continue
-        label, source = folders[0], None
-        fold = int(match[1]) if (match := FOLD.fullmatch(split)) else None
+    for path, (split, folders) in places.items():
+        fold, source = fold_named([split]), None
         if named_as_esc and (match := ESC_FILE.fullmatch(path.stem)):
             fold, source = int(match[1]), match[2]
-        if match := ESC_FOLDER.fullmatch(label):
-            label = match[1].lower().replace(" ", "_")
-        entries.append(Entry(path, (label,), None, source, fold, PARTS.get(split.casefold())))
-    return Dataset(files.root, "class folders", entries, skipped)
+        elif match := BIRDNET_SEGMENT.fullmatch(path.stem):
+            source = match[1]
+        present, absent = labels[folders]
+        entries.append(Entry(path, present, None, source, fold, part_mentioned([split]), absent))
+    return Dataset(finder.root, "class folders", entries, skipped)
 
 
-def _unwrap(places: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]]:
+def _places(folders: dict[Path, Folders]) -> dict[Path, Place]:
+    """Of the files that are in a class's folder. Background may lie beside the splits."""
+    folders = _unwrap(folders)
+    background = {path: Place("", at) for path, at in folders.items() if is_background(at[0])}
+    labelled = {path: at for path, at in folders.items() if path not in background}
+    if splits := _top_splits({*labelled.values()}):
+        within = {path: at[1:] for path, at in labelled.items() if at[0] in splits and at[1:]}
+        places = {path: Place(folders[path][0], at) for path, at in _unwrap(within).items()}
+    elif all(at[1:] and _is_split(at[1]) for at in labelled.values()):
+        _check_classes_are_above_splits({*labelled.values()})
+        places = {path: Place(at[1], (at[0], *at[2:])) for path, at in labelled.items()}
+    else:
+        places = {path: Place("", at) for path, at in labelled.items()}
+    for path, at in folders.items():
+        if path in background and at[1:] and _is_split(at[1]):
+            background[path] = Place(at[1], at[:1])
+    return {path: place for path in folders if (place := places.get(path) or background.get(path))}
+
+
+def _unwrap(folders: dict[Path, Folders]) -> dict[Path, Folders]:
     """Drop folders that hold everything, such as `audio/` or the one that a zip unpacks to."""
-    shared = shared_length({place[:-1] for place in places.values()})
-    return {path: place[shared:] for path, place in places.items()}
+    above = {at[: -2 if at[-1] in BIRDNET_REVIEWED else -1] for at in folders.values()}
+    levels = zip(*above, strict=False)
+    shared = len([*takewhile(lambda names: len({*names}) == 1, levels)])
+    return {path: at[shared:] for path, at in folders.items()}
 
 
-def _is_split(folder: str) -> bool:
-    return folder.casefold() in PARTS or bool(FOLD.fullmatch(folder))
+def _is_split(name: str) -> bool:
+    return bool(part_named([name])) or fold_named([name]) is not None
 
 
-def _split_level(places: set[tuple[str, ...]]) -> int | None:
-    """Whether splits are named above the classes or below. A class may be called `train` too."""
-    places = {place for place in places if not is_background(place[0])}
-    tops = {place[0] for place in places}
-    splits = set(filter(_is_split, tops))
-    if (len(splits) > 1 or splits == tops) and any(at[1:] and at[0] in splits for at in places):
-        return 0
-    return 1 if places and all(at[1:] and _is_split(at[1]) for at in places) else None
+def _top_splits(folders: Collection[Folders]) -> set[str]:
+    """The top folders, if they are splits and hold classes. A class may be called `train` too."""
+    tops = {at[0] for at in folders}
+    splits = {*filter(_is_split, tops)}
+    mentions = {top: part for top in tops if (part := part_mentioned([top]))}
+    if len({*mentions.values()}) > 1 and (splits or len(mentions) == len(tops)):
+        splits |= {*mentions}
+    nested = any(at[1:] and at[0] in splits for at in folders)
+    return splits if nested and (len(splits) > 1 or splits == tops) else set()
+
+
+def _check_classes_are_above_splits(folders: Collection[Folders]) -> None:
+    """In `north/train/dog` and `south/train/dog`, the class is as likely to be `dog`."""
+    tops: dict[str, str] = {}
+    for top, split, *inner in sorted(folders):
+        if inner and tops.setdefault(inner[0], top) != top and inner[0] not in BIRDNET_REVIEWED:
+            raise InvalidDataset(
+                f"In {top}/{split}/{inner[0]}, the class may be {top!r} or {inner[0]!r}. Put the "
+                f"classes right under {split!r}, or add a metadata.csv with `file,label`."
+            )
+
+
+def _check_no_split_is_a_class(places: Collection[Place], root: Path) -> None:
+    classes = {place.folders[0] for place in places}
+    unsplit = sorted({place.folders[0] for place in places if not place.split})
+    parts = {part_mentioned([name]) for name in unsplit if not is_background(name)}
+    for name in unsplit:
+        inner = {at[1] for _, at in places if at[0] == name and at[1:]} if _is_split(name) else ()
+        # Trains are a sound, and `train` is a class unless it holds the other classes.
+        doubtful = _is_split(name) and (name.casefold() != "train" or classes & {*inner})
+        if doubtful or (None not in parts and (len(parts) > 1 or len(classes) == 1)):
+            raise InvalidDataset(
+                f"In {root}, the folder {name!r} may be a class, or a part of the split. If it is "
+                "a class, rename it. If not, give every part a folder for each class, as in "
+                "train/dog and test/dog, or add a metadata.csv with the columns `file,label`."
+            )
+
+
+def _labels(folders: Collection[Folders]) -> dict[Folders, tuple[Folders, Folders]]:
+    """The classes that each folder's files hold, and those that they are known not to."""
+    tops = {at[0] for at in folders}
+    commas = commas_separate(tops)
+    names = {top: split_at_commas(top, commas) or [top] for top in tops}
+    # BirdNET-Analyzer takes `noise` for no class, which is right only for its own datasets.
+    birdnet = any(
+        pieces[1:] or BIRDNET_NEGATIVE.fullmatch(pieces[0]) or BIRDNET_SPECIES.fullmatch(pieces[0])
+        for pieces in names.values()
+    )
+    labels = {}
+    for at in folders:
+        present, absent = [], []
+        for name in names[at[0]]:
+            if match := BIRDNET_NEGATIVE.fullmatch(name):
+                absent.append(match[1])
+            elif at[1:] == ("Negative",):
+                absent.append(name)
+            elif match := ESC_FOLDER.fullmatch(name):
+                present.append(match[1].lower().replace(" ", "_"))
+            elif not (birdnet and name.casefold() in NON_EVENTS):
+                present.append(name)
+        labels[at] = tuple(present), tuple(absent)
+    return labels

@@ -1,73 +1,130 @@
 """Recognising a dataset by its layout."""
 
+import os
+import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from earmark.audio.folders import TABLES
 from earmark.errors import InvalidDataset
-from earmark_trainer.data.layouts.annotations import annotated, read_annotations
+from earmark.formats.finder import Finder
+from earmark.formats.labels import Row
+from earmark.formats.read import read_labels
+from earmark.formats.tables import NotLabels
 from earmark_trainer.data.layouts.dataset import Dataset, Entry, is_background, label_key
-from earmark_trainer.data.layouts.files import Files, as_text
+from earmark_trainer.data.layouts.files import as_text, part_mentioned
 from earmark_trainer.data.layouts.folders import read_folders
-from earmark_trainer.data.layouts.listing import listed, part_of, read_listing
-from earmark_trainer.data.layouts.table import Table
+from earmark_trainer.data.layouts.tables import Labelled, read_tables
 
-WELL_KNOWN = {"metadata.csv", "meta.csv", "esc50.csv", "urbansound8k.csv"}
+PROSE = ("readme", "license", "licence")  # which may well quote a table's header
+MEANT_AS_LABELS = re.compile(r"^meta(data)?\.|label|annotation|selection|esc50|urbansound8k")
 MAX_CLASSES = 10_000
 MAX_LABEL_CHARACTERS = 200
 
 
 def read_dataset(path: Path) -> Dataset:
     """`path` is a folder, or the table that lists its files."""
-    path = path.expanduser().resolve()
-    if not path.exists():
+    path = path.expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists can raise)
         raise InvalidDataset(f"{path} does not exist. Give a dataset's folder or its CSV file.")
-    if not path.is_dir() and path.suffix.lower() not in TABLES:
+    if path.is_dir():
+        dataset = _from_folder(finder := Finder(path.resolve()))
+    else:
+        path = path.parent.resolve() / path.name  # a table that is a link keeps its own folder
+        dataset = _from_table(path, finder := Finder.around(path))
+    if not dataset.entries:
+        why = "".join(f" {each}: {reason}" for each, reason in [*dataset.skipped.items()][:1])
+        raise InvalidDataset(
+            f"{path} holds no labelled audio.{why} Unpack any archives. Then put each class's "
+            "files in a folder of its own, or add a metadata.csv with the columns `file,label`, "
+            "or add Raven or Audacity annotations named after each recording."
+        )
+    entries = _tidy_labels(_with_mentioned_parts(dataset.entries, finder))
+    return replace(dataset, layout=as_text(dataset.layout), entries=entries)
+
+
+def _from_table(path: Path, finder: Finder) -> Dataset:
+    if path.suffix.lower() not in TABLES or not path.is_file():
         raise InvalidDataset(
             f"{path} is not a dataset. Give a folder of recordings, or a table saved as CSV."
         )
-    root = path if path.is_dir() else path.parent
-    if path != root and root.name.casefold() in {"meta", "metadata", "annotations", "labels"}:
-        root = root.parent
-    files = Files(root)
-    named = [path] if path.is_file() else [t for t in files.tables if t.name.lower() in WELL_KNOWN]
-    dataset = _from_tables(named or files.tables, files)
-    if dataset is None and named:
+    if not (table := read_labels(path, finder)):
         raise InvalidDataset(
-            f"{named[0]} has no header that names a column of files and one of labels. "
+            f"{path} has no header that names a column of files and one of labels. "
             "Start it with a line such as `file,label`."
         )
-    dataset = dataset or read_folders(files)
-    if not dataset.entries:
+    return read_tables([table], finder)
+
+
+def _from_folder(finder: Finder) -> Dataset:
+    """Tables give the labels if there are any, and else the folders' names do."""
+    tables, passed_over = [], {}
+    for path in finder.tables:
+        try:
+            if not path.name.lower().startswith(PROSE) and (table := read_labels(path, finder)):
+                tables.append(table)
+        except NotLabels as error:
+            passed_over[path] = error.reason
+    # An empty file beside a recording says that it has no events, but only among annotated ones.
+    if any(row.file or row.events for _, row in _rows(tables)):
+        dataset = read_tables(tables, finder)
+        _check_folders_are_not_meant(dataset, tables, finder)
+    elif meant := [path for path in passed_over if MEANT_AS_LABELS.search(path.name.lower())]:
         raise InvalidDataset(
-            f"{path} holds no labelled audio. Put each class's files in a folder of its own, "
-            "or add a metadata.csv with the columns `file,label`, or add Raven or Audacity "
-            "annotations named after each recording."
+            f"{meant[0]}: {passed_over[meant[0]]} "
+            "To take the classes from the names of the folders instead, move it away."
         )
-    return replace(dataset, layout=as_text(dataset.layout), entries=_tidy_labels(dataset.entries))
+    else:
+        dataset = read_folders(finder)
+    used = {entry.path for entry in dataset.entries}
+    reason = "No table labels it. If it holds none of the classes, label it `background`."
+    if any(entry.annotations is not None for entry in dataset.entries):
+        reason = "It has no annotations. If it holds no class, put it in `background`."
+    unused = dict.fromkeys(finder.audio, reason) | finder.skipped | dataset.skipped
+    skipped = passed_over | {path: why for path, why in unused.items() if path not in used}
+    return replace(dataset, skipped=skipped)
 
 
-def _from_tables(paths: list[Path], files: Files) -> Dataset | None:
-    if timed := annotated([table for path in paths if (table := read_annotations(path))], files):
-        return timed
-    if listings := [table for path in paths if (table := read_listing(path))]:
-        _check_one_dataset(listings, files)
-        return listed(listings, files)
-    return None
+def _rows(tables: list[Labelled]) -> Iterator[tuple[Path, Row]]:
+    for table, recordings in tables:
+        yield from ((table.path, row) for rows in recordings.values() for row in rows)
 
 
-def _check_one_dataset(tables: list[Table], files: Files) -> None:
-    """Several tables belong together if each has a folder, or a part of the split, to itself."""
-    seen: dict[object, Path] = {}
-    for table in tables:
-        other = seen.setdefault((table.path.parent, part_of(table.path, files)), table.path)
-        if other != table.path:
+def _check_folders_are_not_meant(dataset: Dataset, tables: list[Labelled], finder: Finder) -> None:
+    """Class folders may hold a model's results, or somebody's notes on a few of the files."""
+    events = [(path, event) for path, row in _rows(tables) for event in row.events or ()]
+    by_model = any(event.probability is not None for _, event in events)
+    if not events or not (by_model or 2 * len(dataset.entries) < len(finder.audio)):
+        return
+    classes = set()
+    with suppress(InvalidDataset):
+        classes = {label_key(name) for each in read_folders(finder).entries for name in each.labels}
+    for path, event in events if len(classes) > 1 else ():
+        if label_key(event.label) in classes:
             raise InvalidDataset(
-                f"Both {other} and {table.path} list files and labels. "
-                "Give the one to use in place of the folder."
+                f"The labels of {finder.root} may be the names of its folders, such as "
+                f"{event.label!r}, or the events in {path}. For the folders, move such tables "
+                "away. For the events, give the table as the dataset, or rename the folders."
             )
+
+
+def _with_mentioned_parts(entries: list[Entry], finder: Finder) -> list[Entry]:
+    """As on Hugging Face, `my_test_set/` or `test_01.wav` may name a part. Such a word may be
+    chance, so it counts only if every file has one, and some are for training and some not."""
+    parts, by_name = [], not any(entry.part for entry in entries)
+    for entry in entries:
+        labels = [*entry.labels, *(each.label for each in entry.annotations or ())]
+        part = part_mentioned([*finder.folders(entry.path), entry.path.stem if by_name else ""])
+        if not entry.part and (not part or part == part_mentioned(labels)):
+            return entries
+        parts.append(entry.part or part)
+    if "train" not in parts or len({*parts}) < 2:
+        return entries
+    return [replace(entry, part=part) for entry, part in zip(entries, parts, strict=True)]
 
 
 def _tidy_labels(entries: list[Entry]) -> list[Entry]:
@@ -92,6 +149,7 @@ def _tidy_labels(entries: list[Entry]) -> list[Entry]:
     return [
         replace(
             entry,
+            absent=tuple(filter(None, (spellings.get(label_key(name)) for name in entry.absent))),
             labels=tuple(sorted({tidy[label] for label in entry.labels if label in tidy})),
             annotations=entry.annotations
             and tuple(
