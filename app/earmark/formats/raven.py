@@ -82,7 +82,8 @@ def _stated_starts(table: Table, recordings: Recordings) -> dict[Path, float] | 
     """When each recording starts, by `File Offset (s)`. A row that was typed in may lack it."""
     cells = table.cells(table.column(["fileoffsets", "fileoffset"]))
     offsets = {number: cell for (number, _), cell in zip(table.rows, cells, strict=True) if cell}
-    times, starts = Times(cells), {}
+    times = Times(cells)
+    starts: dict[Path, float] = {}
     for path, rows in recordings.items():
         for row in rows:
             if row.events and row.number in offsets:

@@ -22,5 +22,6 @@ def as_events(table: Table) -> Table:
         events = [row] if row.get("type") == "event" else row.get("events", [])
         if not isinstance(events, list) or not all(isinstance(each, dict) for each in events):
             raise table.error(number, "its `events` are not a list of objects.")
-        rows += [(number, each | {"file": row.get("file")}) for each in [{}, *events]]
+        named = {"file": row.get("file")}
+        rows += [(number, named), *((number, each | named) for each in events)]
     return replace(table, headings=HEADINGS, rows=rows)

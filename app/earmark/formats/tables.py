@@ -160,7 +160,7 @@ def from_json(path: Path, text: str) -> Table:
 
 def from_parquet(path: Path) -> Table:
     try:
-        from pyarrow import ArrowException, parquet
+        from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
     except ImportError:
         raise NotLabels(
             path, "Reading Parquet needs `pip install pyarrow`. Or save the table as CSV."
