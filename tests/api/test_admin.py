@@ -4,9 +4,12 @@ import subprocess
 import pytest
 
 from earmark.model import archive
+from earmark.registry.registry import Registry
+from earmark.settings import Settings
 from tests.support.clients import CLIP, answer, bearer, begin, create_key, problem, publish
-from tests.support.registries import tiny_bundle
+from tests.support.registries import as_tester, tiny_bundle
 from tests.support.server import ADMIN, EARMARK, eventually
+from tests.support.tones import tone_bundle, tone_clips
 
 
 def answering(server, reference):
@@ -50,6 +53,25 @@ def test_a_worse_version_needs_force(server):
     assert "force" in problem(refused, 409, "promotion_refused")
     assert admin(server, "POST", "bats/promote", json={"version": 2, "force": True}).is_success
     assert answering(server, "bats") == 2
+
+
+def test_a_promotion_is_compared_and_a_rollback_names_its_target(server):
+    with as_tester(Registry.open(Settings(home=server.home))) as registry:
+        registry.publish("tones", tone_bundle(), clips=tone_clips(range(80)))
+    publish(server, "tones", tone_bundle("bacdefgh", warnings=["Few clips."]))
+    plan = admin(server, "GET", "tones/promote?version=2").json()
+    assert plan["comparison"]["scores"][0]["lost_labels"] == ["a", "b"]
+    for method, path, body in [("POST", "promote", {}), ("PUT", "canary", {"share": 0.1})]:
+        refused = admin(server, method, f"tones/{path}", json={"version": 2, **body})
+        assert plan["objections"] in problem(refused, 409, "promotion_refused")
+    change = admin(server, "POST", "tones/promote", json={"version": 2, "force": True}).json()
+    assert (change["comparison"], change["warnings"]) == (plan["comparison"], ["Few clips."])
+    assert server.client.get("/models/tones").json()["versions"][1]["warnings"] == ["Few clips."]
+
+    assert admin(server, "GET", "tones/rollback").json()["version"] == 1
+    elsewhere = admin(server, "POST", "tones/rollback", json={"expected_target": 2})
+    assert problem(elsewhere, 409, "unexpected_target")
+    assert admin(server, "POST", "tones/rollback", json={"expected_target": 1}).is_success
 
 
 def test_a_canary_is_measured_by_version_and_ended_by_a_rollback(server):

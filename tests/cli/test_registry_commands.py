@@ -85,6 +85,52 @@ def test_a_model_from_import_to_deletion(earmark, add, name):
     assert earmark.json("models", "history", name)[-1]["action"] == "delete"
 
 
+def test_warnings_stand_beside_the_accuracy(earmark, add, name):
+    add("cat", "dog", accuracy=0.5)
+    add("cat", "dog", accuracy=1.0, warnings=["Tested on one clip."])
+    for arguments in [
+        ("list",),
+        ("show", f"{name}:2"),
+        ("promote", f"{name}:2"),
+        ("history", name),
+    ]:
+        assert "Tested on one clip." in earmark("models", *arguments).stdout
+    assert earmark.json("models", "show", name)["warnings"] == ["Tested on one clip."]
+
+
+def test_a_move_says_what_it_would_do_and_what_was_not_compared(earmark, add, name):
+    for _ in range(3):
+        add("cat", "dog")
+    assert "would pass" in earmark("models", "promote", f"{name}:2", "--dry-run").stdout
+    assert "nothing before" in earmark.refusal("models", "rollback", name, "--dry-run")
+    assert "not compared" in earmark("models", "promote", f"{name}:2").stdout
+    assert "not compared" in earmark("models", "history", name).stdout.splitlines()[-1]
+    earmark("models", "promote", f"{name}:3", "--canary", 0.1)
+    assert f"end the canary {name}:3" in earmark("models", "rollback", name, "--dry-run").stdout
+    assert "from version 2 to version 1" in earmark("models", "rollback", name).stderr
+    assert "not at 2" in earmark.refusal("models", "rollback", name, "--expected-target", 2)
+
+
+def test_pruning_lists_before_it_removes(earmark, request, embedded):
+    is_local = request.node.callspec.id == "local"
+    earmark("models", "claim-storage")
+    home = embedded if is_local else request.getfixturevalue("server").home
+    (stray := home / "bundles" / f"{'0' * 64}.zip").write_text("left behind")
+    assert stray.name in earmark("models", "prune").stdout
+    assert stray.exists()
+    assert earmark.json("models", "prune", "--remove")["files"] == [
+        {"name": stray.name, "bytes": 11}
+    ]
+    assert not stray.exists()
+
+
+def test_a_key_can_expire_and_be_limited_to_models(earmark):
+    made = earmark.json("keys", "create", "--expires", "30d", "--model", "a", "--model", "b")
+    assert (made["models"], made["expires_at"] > made["created_at"]) == (["a", "b"], True)
+    assert "a, b" in earmark("keys", "list").stdout
+    assert "not a duration" in earmark.refusal("keys", "create", "--expires", "30")
+
+
 def test_an_export_imports_as_the_same_bundle_and_overwrites_nothing(earmark, name, tmp_path):
     path = tmp_path / "starter.zip"
     path.write_text("precious")

@@ -10,9 +10,10 @@ import pytest
 
 from earmark.errors import InvalidInput, Unavailable
 from earmark.model import archive
+from earmark.registry.records import Pruning
 from tests.support.registries import open_registry, tiny_bundle
 from tests.support.server import EARMARK
-from tests.support.services import free_ports
+from tests.support.services import free_ports, pgbouncer
 
 # Publishes a zip, and is killed just after the named function first returns.
 DOOMED_PUBLISHER = """
@@ -107,6 +108,22 @@ def test_storage_that_fails_is_named_and_no_version_is_added(shared, monkeypatch
         with pytest.raises(Unavailable, match="storage"):
             registry.publish("pets", tiny_bundle())
         assert "pets" not in registry.snapshot().models
+
+
+def test_everything_works_behind_pgbouncer(shared, postgres, monkeypatch):
+    with pgbouncer(postgres, os.environ["EARMARK_DATABASE_URL"]) as url:
+        with monkeypatch.context() as patch:
+            patch.setenv("EARMARK_DATABASE_URL", url)
+            with open_registry() as first, open_registry() as second:
+                for seed in range(7):  # psycopg prepares a statement once it has run five times
+                    for registry in (first, second):
+                        registry.keys.revoke(registry.keys.create().id)
+                        registry.snapshot()
+                    first.publish("pets", tiny_bundle(seed=seed))
+                second.promote("pets", 2)
+                first.delete("pets", 1)
+        with open_registry() as direct:  # another address of the same database
+            assert direct.files.prune() == Pruning(files=[], removed=False, owner=True)
 
 
 @pytest.mark.parametrize(

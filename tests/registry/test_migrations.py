@@ -2,23 +2,28 @@
 
 import os
 import shutil
-import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 from obstore.store import S3Store
 
-from earmark.errors import Unavailable
+from earmark.errors import NotFound, Unavailable
 from earmark.model import archive
 from earmark.registry import database, tables
+from earmark.registry.reading import read_version
+from earmark.registry.storage import open_storage
 from earmark.runtime.runners import load_runner
+from earmark.settings import Settings
 from tests.support.registries import open_registry, tiny_bundle
 from tests.support.services import program
+from tests.support.tones import tone_bundle, tone_clips
 
 # Never regenerate these. A release that changes a format adds a folder beside them.
 STORED = sorted((Path(__file__).parents[1] / "stored").iterdir())
@@ -51,10 +56,14 @@ def test_a_migration_that_fails_leaves_nothing_done(backend, monkeypatch):
 
 
 def test_a_later_releases_database_is_left_alone(backend):
-    with open_registry() as registry, registry._database.write() as connection:
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(Unavailable, match=r"'9999'.*Upgrade Earmark"):
-        open_registry()
+    with open_registry() as running:
+        running.snapshot()
+        with running._database.read() as connection:
+            connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+        for attempt in (running.snapshot, running.keys.create, open_registry, read_starter):
+            with pytest.raises(Unavailable, match=r"'9999'.*Upgrade Earmark") as refusal:
+                attempt()
+            assert refusal.value.code == "unknown_schema"
 
 
 def test_the_starter_is_given_once(backend):
@@ -66,12 +75,134 @@ def test_the_starter_is_given_once(backend):
         assert registry.models() == []
 
 
-@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
-def test_a_stored_registry_opens_serves_and_changes(stored, embedded):
-    shutil.copytree(stored / "bundles", embedded / "bundles")
-    with closing(sqlite3.connect(embedded / "registry.db")) as connection:
-        connection.executescript((stored / "registry.sql").read_text())
+@pytest.fixture
+def new_release(tmp_path, monkeypatch):
+    def ship_another_starter():
+        archive.write_folder(tiny_bundle(), tmp_path / "starter")
+        monkeypatch.setattr("earmark.registry.registry.STARTER", tmp_path / "starter")
+
+    return ship_another_starter
+
+
+def test_a_new_starter_arrives_once_as_the_next_version(backend, new_release):
+    open_registry().close()
+    new_release()
+    open_registry().close()
     with open_registry() as registry:
+        assert [version.version for version in registry.model("starter").versions] == [1, 2]
+        assert registry.model("starter").aliases == {"production": 1}
+        assert registry.bundle(registry.resolve("starter:2")).manifest.labels == ("cat", "dog")
+        registry.delete("starter", 2)
+    with open_registry() as registry:
+        assert len(registry.model("starter").versions) == 1
+
+
+def test_a_registry_that_cannot_be_written_goes_without_a_new_starter(
+    embedded, new_release, monkeypatch
+):
+    open_registry().close()
+    new_release()
+    with monkeypatch.context() as patch:
+        patch.setenv(
+            "EARMARK_DATABASE_URL", f"sqlite:///file:{embedded}/registry.db?mode=ro&uri=true"
+        )
+        with open_registry() as registry:
+            assert len(registry.model("starter").versions) == 1
+    with open_registry() as registry:
+        assert len(registry.model("starter").versions) == 2
+
+
+def test_reading_where_there_is_no_registry_gives_the_starter_and_makes_nothing(backend, embedded):
+    version, bundle = read_starter()
+    with pytest.raises(NotFound, match="No model is named 'pets'"):
+        read_version(Settings(), "pets")
+    assert not embedded.exists()
+    with open_registry() as registry:
+        assert (str(version), version.digest) == ("starter:1", registry.resolve("starter").digest)
+    assert read_starter()[1].manifest == bundle.manifest
+
+
+def read_starter():
+    return read_version(Settings(), "starter")
+
+
+def restore(stored):
+    """Puts a stored registry where the environment points. Returns its queries and rows."""
+    settings, source = Settings(), sa.create_engine("sqlite://")
+    for path in (stored / "bundles").iterdir():
+        open_storage(settings).put(path.name, path.read_bytes())
+    with (
+        source.connect() as dump,
+        closing(database.Database(settings)) as target,
+        target.read() as connection,
+    ):
+        dump.connection.executescript((stored / "registry.sql").read_text())
+        alembic = Config(attributes={"connection": connection})
+        alembic.set_main_option("script_location", "earmark.migrations:.")
+        command.upgrade(alembic, dump.scalar(sa.select(tables.alembic_version)))
+        selects = {}
+        for name in ("versions", "aliases", "history", "api_keys"):
+            columns = [column["name"] for column in sa.inspect(dump).get_columns(name)]
+            table = tables.metadata.tables[name]
+            selects[name] = sa.select(*(table.c[column] for column in columns)).order_by(
+                *table.primary_key
+            )
+            for row in dump.execute(selects[name]).mappings():
+                connection.execute(
+                    table.insert().values(
+                        {k: v for k, v in row.items() if (name, k) != ("history", "id")}
+                    )
+                )
+        rows = {
+            name: connection.execute(select).mappings().all() for name, select in selects.items()
+        }
+    source.dispose()
+    return [(selects[name], rows[name]) for name in selects]
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+def test_a_stored_registry_is_read_as_it_is(stored, embedded):
+    restore(stored)
+    before = {path: path.stat().st_mtime_ns for path in [embedded, *embedded.rglob("*")]}
+    version, bundle = read_version(Settings(), "pets")
+    assert (str(version), bundle.manifest.labels) == ("pets:2", version.labels)
+    assert {path: path.stat().st_mtime_ns for path in [embedded, *embedded.rglob("*")]} == before
+
+
+def test_copies_that_are_migrated_apart_are_still_one_registry(embedded, tmp_path, monkeypatch):
+    restore(STORED[0])
+    shutil.copy(embedded / "registry.db", tmp_path / "copy.db")
+    open_registry().close()
+    monkeypatch.setenv("EARMARK_DATABASE_URL", f"sqlite:///{tmp_path}/copy.db")
+    with open_registry() as copy:
+        assert copy.publish("pets", tiny_bundle()).version == 4
+        assert not copy.files.prune().owner
+
+
+def test_versions_from_schema_1_get_their_warnings(embedded):
+    with open_registry() as registry:
+        registry.publish("pets", tiny_bundle(warnings=["No clip of dog is tested."]))
+        with registry._database.write() as connection:
+            connection.exec_driver_sql(
+                "UPDATE versions SET summary = json_remove(summary, '$.warnings')"
+            )
+        assert registry.resolve("pets").warnings == ()
+    with open_registry() as registry:
+        assert registry.resolve("pets").warnings == ("No clip of dog is tested.",)
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+def test_a_stored_registry_migrates_whole_and_then_serves_and_changes(stored, backend):
+    before = restore(stored)
+    with open_registry() as registry:
+        with registry._database.read() as connection:
+            for select, rows in before:
+                for old, new in zip(rows, connection.execute(select).mappings(), strict=True):
+                    summary = {**old.get("summary", {})}
+                    assert summary.items() <= new.get("summary", {}).items()
+                    assert {**old, "summary": None} == {**new, "summary": None}
+        assert registry.files.prune().owner
+        assert len(registry.history("pets")) == 7
         pets = registry.model("pets")
         assert (pets.aliases, pets.canaries["production"].share) == ({"production": 2}, 0.25)
         assert registry.snapshot().key(STORED_KEY).admin
@@ -99,7 +230,7 @@ def test_a_backup_restores_into_an_empty_database_and_other_storage(
 ):
     with open_registry() as registry:
         for seed in range(2):
-            registry.publish("pets", tiny_bundle(seed=seed))
+            registry.publish("pets", tone_bundle(), clips=tone_clips(range(seed, 8)))
         registry.promote("pets", 2)
         key = registry.keys.create().key
         before = registry.models(), registry.history("pets")
@@ -122,4 +253,9 @@ def test_a_backup_restores_into_an_empty_database_and_other_storage(
         assert (registry.models(), registry.history("pets")) == before
         assert registry.snapshot().key(key) is not None
         assert registry.rollback("pets").version == 1
+        assert registry.promote("pets", 2).comparison.compared
         assert registry.publish("pets", tiny_bundle()).version == 3
+        assert not registry.files.prune().owner
+        registry.files.ownership.claim()
+        registry.delete("pets", 3)
+        assert registry.files.prune().files == []

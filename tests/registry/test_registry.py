@@ -3,7 +3,7 @@
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -11,14 +11,9 @@ import pytest
 from earmark.errors import Conflict, InvalidBundle, InvalidInput, NotFound, PromotionRefused
 from earmark.model.bundle import PROBE_LOGITS
 from earmark.model.weights import dump_weights
-from earmark.registry import queries
+from earmark.registry import queries, records
+from earmark.registry.keys import parse_duration
 from tests.support.registries import open_registry, tiny_bundle
-
-
-@pytest.fixture
-def registry(backend):
-    with open_registry() as registry:
-        yield registry
 
 
 def publish(registry, count):
@@ -115,13 +110,13 @@ def test_dropping_a_label_needs_force_which_is_recorded(registry):
     assert serving(registry) == 2
 
 
-def test_accuracy_counts_only_on_the_same_data_and_past_the_margin(registry):
+def test_without_clips_accuracy_counts_only_on_the_same_data_and_past_the_margin(registry):
     for accuracy, data in [(0.9, "a"), (0.87, "a"), (0.88, "a"), (0.1, "b")]:
         registry.publish("pets", tiny_bundle(accuracy=accuracy, evaluation_fingerprint=data))
     with pytest.raises(PromotionRefused, match=r"87\.0% against 90\.0%.*2 points"):
         registry.promote("pets", 2)
     registry.promote("pets", 3)
-    registry.promote("pets", 4)
+    assert "not compared" in registry.promote("pets", 4).comparison.summary
     assert serving(registry) == 4
 
 
@@ -278,3 +273,52 @@ def test_keys_are_hashed_and_revocable(registry):
     assert [bool(key.revoked_at) for key in registry.keys.list()] == [True, True, False]
     with pytest.raises(NotFound):
         registry.keys.revoke(plain.id)
+
+
+def test_a_key_expires_even_in_a_snapshot_that_is_already_taken(registry, monkeypatch):
+    made = registry.keys.create("visitor", expires="2h", models=["pets", "pets"])
+    snapshot = registry.snapshot()
+    key = snapshot.key(made.key)
+    assert key.expires_at - key.created_at == timedelta(hours=2)
+    assert (key.models, key.may_use("pets"), key.may_use("Pets")) == (("pets",), True, False)
+
+    class Later(datetime):
+        @classmethod
+        def now(cls, zone):
+            return key.expires_at
+
+    monkeypatch.setattr(records, "datetime", Later)
+    assert snapshot.key(made.key) is None
+    again = registry.keys.create("visitor")
+    assert registry.keys.revoke("visitor").id == again.id
+    with pytest.raises(InvalidInput, match="admin key"):
+        registry.keys.create(admin=True, models=["pets"])
+
+
+def test_a_duration_is_read_as_people_write_it():
+    for text, hours in {
+        "90m": 1.5,
+        "1h30m": 1.5,
+        " 2 Days ": 48,
+        "1.5d": 36,
+        "2w": 336,
+        "1mo": 720,
+    }.items():
+        assert parse_duration(text) == timedelta(hours=hours)
+    for text in ["", "30", "0s", "-1d", "soon", "5ms", "999999999y", "1d" * 5000]:
+        with pytest.raises(InvalidInput, match="not a duration"):
+            parse_duration(text)
+
+
+def test_a_rollback_names_its_target_and_goes_nowhere_else(registry):
+    publish(registry, 4)
+    registry.promote("pets", 2)
+    for canary in (3, 4):
+        registry.promote("pets", canary, share=0.1)
+    plan = registry.plan_rollback("pets")
+    assert (plan.action, plan.canary, plan.version) == ("end_canary", 4, 2)
+    registry.rollback("pets", expected_target=2)
+    assert registry.plan_rollback("pets").version == 1
+    with pytest.raises(Conflict, match="at version 1, not at 2"):
+        registry.rollback("pets", expected_target=2)
+    assert serving(registry) == 2

@@ -42,6 +42,12 @@ def open_registry():
 
 
 @pytest.fixture
+def registry(backend):
+    with open_registry() as registry:
+        yield registry
+
+
+@pytest.fixture
 def embedded(tmp_path, monkeypatch):
     """Points this process and its children at an empty registry on SQLite and a folder."""
     monkeypatch.setenv("EARMARK_HOME", str(tmp_path / "home"))

@@ -77,6 +77,8 @@ class Postgres:
             self._user["user"] = "nobody"
             shutil.chown(folder, "nobody")
         [self.port] = free_ports(1)
+        if (folder / "data").exists():
+            return
         initdb = [program("initdb"), "-D", "data", "-U", "earmark", "-A", "trust", "-E", "UTF8"]
         subprocess.run([*initdb, "--no-sync"], check=True, capture_output=True, **self._user)
 
@@ -96,6 +98,20 @@ class Postgres:
         with self._stack:
             self._process.send_signal(signal.SIGQUIT)
             self._process.wait()
+
+    @contextmanager
+    def copy(self):
+        """Another server on a copy of this one's files, as from a disk's snapshot."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.stop()
+            subprocess.run(["cp", "-a", self._folder / "data", folder], check=True)
+            self.start()
+            copy = Postgres(Path(folder))
+            try:
+                copy.start()
+                yield copy
+            finally:
+                copy.stop()
 
     @contextmanager
     def new_database(self):
@@ -121,6 +137,29 @@ def postgres():
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def pgbouncer(postgres, database_url):
+    """The same database's URL, in transaction mode, with one connection for all to share."""
+    [port] = free_ports(1)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=earmark\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        user = {"user": "nobody"} if os.geteuid() == 0 else {}
+        with running([program("pgbouncer"), "pgbouncer.ini"], folder / "log", cwd=folder, **user):
+            url = database_url.replace(f":{postgres.port}/", f":{port}/")
+            eventually(
+                lambda: succeeds(
+                    lambda: psycopg.connect(url).close() or True, psycopg.OperationalError
+                )
+            )
+            yield url
 
 
 @pytest.fixture(scope="session")

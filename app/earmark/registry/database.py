@@ -27,6 +27,7 @@ CONNECT_ARGUMENTS: dict[str, dict[str, int | None]] = {
         "prepare_threshold": None,
     },
 }
+SQLITE_FILE = "SELECT file FROM pragma_database_list WHERE name = 'main'"
 # A dump that is restored gets other numbers, even into the database that it came from.
 POSTGRES_IDENTITY = """
     SELECT concat_ws(' ', system_identifier, oid, 'state'::regclass::oid),
@@ -53,8 +54,6 @@ class Database:
                 f"EARMARK_DATABASE_URL cannot be used: {error}. Write it as"
                 " postgresql://user:password@host/database or sqlite:///path."
             ) from None
-        is_file = self._engine.name == "sqlite"
-        self._file = Path(parsed.database or "") if is_file else None
 
     def close(self) -> None:
         self._engine.dispose()
@@ -84,7 +83,9 @@ class Database:
 
     def has_schema(self) -> bool:
         """Creates nothing. Refuses a later release's schema."""
-        if self._file and not self._file.exists():
+        url = self._engine.url
+        is_path = url.get_backend_name() == "sqlite" and "uri" not in url.query
+        if is_path and not Path(url.database or "").exists():
             return False
         with self.read() as connection:
             return _revision(connection) is not None
@@ -115,13 +116,14 @@ class Database:
         the address, and the other the device or the running server.
         """
         url = self._engine.url
-        if self._file:
-            status = self._file.stat()
-            numbers, address, instance = status.st_ino, str(self._file.resolve()), status.st_dev
-        else:
-            with self.read() as connection:
+        with self.read() as connection:
+            if connection.dialect.name == "sqlite":
+                address = os.path.realpath(connection.exec_driver_sql(SQLITE_FILE).scalar_one())
+                status = Path(address).stat()
+                numbers, instance = status.st_ino, status.st_dev
+            else:
+                address = f"{url.host or url.query.get('host')}:{url.port or url.query.get('port')}"
                 numbers, instance = connection.exec_driver_sql(POSTGRES_IDENTITY).one()
-            address = f"{url.host or url.query.get('host')}:{url.port or url.query.get('port')}"
         return {
             hashlib.sha256(os.fsencode(f"{numbers} {part}")).hexdigest()[:16]
             for part in (address, instance)
