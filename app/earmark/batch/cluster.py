@@ -10,7 +10,7 @@ from typing import Any
 
 from earmark.batch.local import Portable, Threads, one_core
 from earmark.batch.sources import Source
-from earmark.batch.work import Engine, Task, Warnings, pieces
+from earmark.batch.workers import Engine, Task, Warnings, pieces
 from earmark.errors import EarmarkError, InvalidInput, Unavailable
 from earmark.formats.spools import CHUNK_BYTES
 

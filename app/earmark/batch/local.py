@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from earmark.audio.limits import AudioLimits
 from earmark.batch.sources import Source
-from earmark.batch.work import Engine, Groups, StreamingEngine, Task, Warnings
+from earmark.batch.workers import Engine, Groups, StreamingEngine, Task, Warnings
 from earmark.classifier import Model
 from earmark.errors import EarmarkError
 from earmark.formats.documents import describe

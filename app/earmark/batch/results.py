@@ -17,7 +17,7 @@ from typing import NamedTuple
 import orjson
 
 from earmark.batch.sources import STDIN, Source, absolute, display
-from earmark.batch.work import Warnings
+from earmark.batch.workers import Warnings
 from earmark.errors import Conflict, InvalidInput
 from earmark.formats.exports import Format
 

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 from earmark.batch.results import Results
 from earmark.batch.sources import Failure, Source
-from earmark.batch.work import Engine, Warnings
+from earmark.batch.workers import Engine, Warnings
 from earmark.cli.classify.printing import Printer, Screen
 from earmark.errors import Conflict, Unavailable
 

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 import httpx
 
 from earmark.batch.sources import Source
-from earmark.batch.work import Groups, StreamingEngine, Task, read_ndjson
+from earmark.batch.workers import Groups, StreamingEngine, Task, read_ndjson
 from earmark.cli.admin import RemoteAdmin
 from earmark.client import Busy, connect
 from earmark.errors import EarmarkError, Unavailable

@@ -76,7 +76,7 @@ def classify(
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     from pydantic import ValidationError
 
-    from earmark.cli.classify.job import Command
+    from earmark.batch.classify import Command
     from earmark.inference.options import Options
     from earmark.settings import Settings
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from earmark.batch.sources import Failure, Source, display
-from earmark.batch.work import Groups, Task, Warnings, pieces, read_ndjson
+from earmark.batch.workers import Groups, Task, Warnings, pieces, read_ndjson
 from earmark.cli.output import note, printable
 from earmark.formats.export import Export
 from earmark.formats.spools import CHUNK_BYTES

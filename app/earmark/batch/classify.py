@@ -10,7 +10,7 @@ from typing import Literal
 from earmark.batch.results import in_cache, in_folder
 from earmark.batch.run import Run, is_fatal
 from earmark.batch.sources import Failure, Source, display, find
-from earmark.batch.work import Engine, StreamingEngine, Task
+from earmark.batch.workers import Engine, StreamingEngine, Task
 from earmark.cli.classify.printing import Printer, Screen
 from earmark.cli.output import note
 from earmark.cores import usable_cores
