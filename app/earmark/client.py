@@ -2,10 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import httpx
+from pydantic import TypeAdapter, ValidationError
 
 from earmark.errors import EarmarkError, InvalidInput, Unavailable
+from earmark.registry.names import Reference
+from earmark.registry.records import Model, Record, Version
+from earmark.registry.snapshot import Snapshot
+
+T = TypeVar("T")
+
+
+class Listing(Record):
+    default: str
+    models: list[Model]
 
 
 class Busy(Unavailable):
@@ -34,6 +46,23 @@ def connect(url: str, key: str | None) -> Iterator[httpx.Client]:
         raise Unavailable(
             f"No answer from {url}: {error}. Check --url, and that the server is running."
         ) from error
+
+
+def ask(client: httpx.Client, answer: type[T], method: str, path: str, **request: Any) -> T:
+    response = client.request(method, path, **request)
+    try:
+        return TypeAdapter(answer).validate_json(response.content)
+    except ValidationError as error:
+        raise Unavailable(
+            f"{response.url} did not answer as this release of Earmark does. Check --url."
+        ) from error
+
+
+def resolve(client: httpx.Client, reference: str | None) -> Version:
+    """The version that a reference means on the server. None means its default model."""
+    reference = reference or ask(client, Listing, "GET", "/models").default
+    model = ask(client, Model, "GET", f"/models/{Reference.parse(reference).name}")
+    return Snapshot("", [model], {}).resolve(reference)
 
 
 def _raise_problem(response: httpx.Response) -> None:

@@ -2,7 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
+from earmark.audio.folders import stamp
+from earmark.audio.limits import AudioLimits
 from earmark.classifier import Model
 from earmark.errors import NotFound
 from earmark.inference.results import ModelId
@@ -13,26 +16,40 @@ from earmark.runtime.runners import load_runner, resolve_device
 from earmark.settings import Settings
 
 
+class StoredModel(NamedTuple):
+    """A model that is not on a device yet. It can be sent to another process."""
+
+    id: ModelId
+    bundle: Bundle
+    stamp: str  # differs for every other bundle
+    limits: AudioLimits
+
+    def load(self, device: str, cores: int | None = None) -> Model:
+        runner = load_runner(self.bundle, resolve_device(device))
+        runner.workers = min(runner.workers, cores or runner.workers)
+        return Model(self.bundle, runner, self.id, self.limits)
+
+
 def load(reference: str | os.PathLike[str] | None = None, *, device: str | None = None) -> Model:
     """Load a registered version (`birds`, `birds@staging`, `birds:3`) or an exported bundle.
 
     The reference defaults to `EARMARK_DEFAULT_MODEL`, and the device to `EARMARK_DEVICE`.
     """
     settings = Settings(**({"device": device} if device else {}))
-    id, bundle = find_bundle(settings.default_model if reference is None else reference, settings)
-    runner = load_runner(bundle, resolve_device(settings.device))
-    return Model(bundle, runner, id, settings.audio_limits)
+    return find_model(reference, settings).load(settings.device)
 
 
-def find_bundle(reference: str | os.PathLike[str], settings: Settings) -> tuple[ModelId, Bundle]:
+def find_model(reference: str | os.PathLike[str] | None, settings: Settings) -> StoredModel:
     """A bare word is a model's name, even beside a dataset's folder of the same name."""
+    reference = settings.default_model if reference is None else reference
     is_name = isinstance(reference, str) and REFERENCE.fullmatch(reference.strip())
     if is_name and not os.fspath(reference).lower().endswith(".zip"):
         from earmark.registry.registry import Registry  # slow to import
 
         with Registry.open(settings) as registry:
             version = registry.resolve(os.fspath(reference))
-            return ModelId(version.name, version.version), registry.bundle(version)
+            id, bundle = ModelId(version.name, version.version), registry.bundle(version)
+        return StoredModel(id, bundle, version.digest, settings.audio_limits)
     path = Path(reference).expanduser()
     if not path.exists():
         raise NotFound(
@@ -41,6 +58,9 @@ def find_bundle(reference: str | os.PathLike[str], settings: Settings) -> tuple[
             code="model_not_found",
         )
     if path.is_dir():
-        return ModelId(path.resolve().name, 0), archive.read_folder(path)
-    with path.open("rb") as file:
-        return ModelId(path.stem, 0), archive.read_zip(file)
+        name, bundle, files = path.resolve().name, archive.read_folder(path), [*path.iterdir()]
+    else:
+        with path.open("rb") as file:
+            name, bundle, files = path.stem, archive.read_zip(file), [path]
+    stamps = " ".join(sorted(stamp(each.stat()) for each in files))
+    return StoredModel(ModelId(name, 0), bundle, stamps, settings.audio_limits)

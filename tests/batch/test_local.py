@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 
 from benchmarks.bundles import noise
 from earmark.batch import local
+from earmark.classifier import Model
 from earmark.cli.main import cli
 from earmark.inference.options import Options
 from tests.support.registries import open_registry, tiny_bundle
@@ -60,13 +61,13 @@ def archive(home, tmp_path, monkeypatch):
 @pytest.fixture
 def worked_on(monkeypatch):
     """The recordings that were really classified."""
-    names, real = [], local.Model.updates
+    names, real = [], Model.updates
 
     def updates(model, file, **keywords):
         names.append(os.path.relpath(file.name))
         return real(model, file, **keywords)
 
-    monkeypatch.setattr(local.Model, "updates", updates)
+    monkeypatch.setattr(Model, "updates", updates)
     return names
 
 

@@ -56,8 +56,8 @@ def proxy(server, trouble):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers["content-length"] or 0))
-            key = {"authorization": self.headers["authorization"]}
-            real = server.client.request(self.command, self.path, content=body, headers=key)
+            sent = {name: self.headers.get(name, "") for name in ("authorization", "content-type")}
+            real = server.client.request(self.command, self.path, content=body, headers=sent)
             status, answer = trouble(real.content) if body else (200, real.content)
             self.send_response_only(status)
             kind = "application/problem+json" if b"disk_full" in answer[:30] else None

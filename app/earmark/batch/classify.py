@@ -1,160 +1,131 @@
-"""From the command's arguments to an engine, a place for the results, and a run."""
+"""Classifying many recordings: the work on each, who does it, and where the results go."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, NamedTuple
 
-from earmark.batch.results import in_cache, in_folder
-from earmark.batch.run import Run, is_fatal
-from earmark.batch.sources import Failure, Source, display, find
-from earmark.batch.workers import Engine, StreamingEngine, Task
-from earmark.cli.classify.printing import Printer, Screen
-from earmark.cli.output import note
-from earmark.cores import usable_cores
-from earmark.errors import EarmarkError, InvalidInput
-from earmark.formats.export import Export
+from earmark.batch.documents import Groups, write
+from earmark.batch.results import Results, in_cache, in_folder
+from earmark.batch.run import Run
+from earmark.batch.sources import Found, Source, display
+from earmark.batch.workers import Chunks, Warnings, Workers
+from earmark.formats.documents import describe
 from earmark.formats.exports import EXPORTS, Format
-from earmark.inference.events import event_thresholds
 from earmark.inference.options import Options
-from earmark.registry.records import Version
 from earmark.settings import Settings
+
+if TYPE_CHECKING:
+    from earmark.classifier import Model
+
+SUFFIXES: dict[Format, str] = {
+    "json": ".json",
+    "ndjson": ".ndjson",
+    "csv": ".csv",
+    "raven": ".Table.1.selections.txt",
+    "audacity": ".labels.txt",
+}
 
 
 @dataclass(frozen=True)
-class Command:
-    paths: Sequence[Path]
-    model: str | None
-    format: Format | Literal["table"]
+class Classification:
+    """What is asked of every recording."""
+
+    format: Format
     options: Options
-    output: Path | None
-    jobs: int | None
-    url: str | None
-    key: str | None
-    ray: str | None
+    absolute_names: bool  # for results that outlive the working folder
 
-    def run(self, settings: Settings) -> bool:
-        """Whether every recording was classified."""
-        screen, task, tally = Screen(), self._task(), ""
-        with ExitStack() as stack:
-            sources, failures = find(self.paths, stack)
-            self._check(len(sources))
-            if not sources:
-                screen.list_failures(failures)
-                return False
-            engine, model = stack.enter_context(self._engine(settings, task, sources))
-            printer = None if self.output else Printer(screen, task, self._export(task, screen))
-            if printer and len(sources) == 1 and isinstance(engine, StreamingEngine):
-                failures += _print_one(engine, sources[0], screen, printer)
-            else:
-                recipe = f"{version('earmark')} {model} {model.digest} {task}"
-                if self.output:
-                    place = in_folder(self.output, recipe, self.paths, task.format)
-                else:
-                    cache = settings.home.expanduser() / "unfinished"
-                    place = in_cache(cache, recipe, self.paths, complete=lambda: not failures)
-                run = Run(engine, stack.enter_context(place), screen, printer)
-                run.classify(sources)
-                failures += run.failures
-                tally = self._tally(len(sources) - len(run.failures), run.resumed, failures)
-        screen.list_failures(failures)
-        if tally:
-            note(tally)
-        return not failures
+    def __call__(self, model: "Model", source: Source, warnings: Warnings) -> Chunks:
+        def groups() -> Groups:
+            with source.open() as file, closing(model.updates(file, options=self.options)) as items:
+                for item in items:
+                    yield from describe(item) or [("event", [])]  # a chance to stop
 
-    def _check(self, recordings: int) -> None:
-        if self.url is not None and self.ray is not None:
-            raise InvalidInput("Give --url or --ray, not both.")
-        if self.output and self.format == "table":
-            raise InvalidInput("--output takes --format json, ndjson, csv, raven or audacity.")
-        if recordings > 1 and self.options.start_time:
-            raise InvalidInput(
-                f"--start-time is one recording's, but there are {recordings:,}. Name one file."
-            )
-        if recordings > 1 and self.format == "audacity" and not self.output:
-            raise InvalidInput(
-                "An Audacity label track is one recording's. Add --output FOLDER to get one each."
-            )
+        return self.write(groups(), source, warnings)
 
-    def _task(self) -> Task:
-        """A table that several recordings share is put together here, from their ndjson."""
-        if self.format == "json" or self.format == "ndjson":
-            return Task(self.format, self.options, absolute_names=bool(self.output))
-        format = self.format if self.output and self.format != "table" else "ndjson"
-        options = self.options.model_copy(update={"frames": False})
-        return Task(format, options, absolute_names=bool(self.output) or self.format == "raven")
+    def write(self, groups: Groups, source: Source, warnings: Warnings) -> Chunks:
+        """Every document names its file, except frames and events within one JSON response."""
+        name = {"file": display(source.path if self.absolute_names else source.typed)}
 
-    def _export(self, task: Task, screen: Screen) -> Export:
-        if self.format != "table":
-            return EXPORTS[self.format](task.options)
-        from rich.console import Console
+        def named() -> Groups:
+            for kind, documents in groups:
+                if kind == "summary":
+                    warnings.extend(documents[0]["warnings"])
+                is_named = kind == "summary" or self.format == "ndjson"
+                yield kind, [name | each for each in documents] if is_named else documents
 
-        from earmark.cli.classify.views import Drawn, Plain
+        with closing(groups):
+            yield from write(named(), EXPORTS[self.format](self.options))
 
-        brief = any(path.is_dir() for path in self.paths)
-        if screen.stdout.isatty():
-            return Drawn(task.options, Console(file=screen.stdout, highlight=False), brief=brief)
-        return Plain(task.options, brief=brief)
 
-    @contextmanager
-    def _engine(
-        self, settings: Settings, task: Task, sources: Sequence[Source]
-    ) -> Iterator[tuple[Engine, Version]]:
-        """One version answers the whole run, even if its alias moves meanwhile."""
-        if self.url is not None:
-            from earmark.batch.server import server_engine
+class Where(NamedTuple):
+    """Which model does the work, and where: on a server, on Ray, or else on this machine."""
 
-            with server_engine(task, self.url, self.key, self.model, self.jobs) as server:
-                yield server, server.version
-            return
+    model: str | None = None
+    jobs: int | None = None
+    url: str | None = None
+    key: str | None = None
+    ray: str | None = None
 
-        from earmark.batch.local import Portable, local_engine
-        from earmark.inference.results import ModelId
-        from earmark.registry.registry import Registry
-        from earmark.runtime.runners import resolve_device
 
-        with Registry.open(settings) as registry:
-            chosen = registry.resolve(self.model or settings.default_model)
-            bundle = registry.bundle(chosen)
-        event_thresholds(bundle.manifest, task.options)  # refuses an unknown label
-        model = Portable(ModelId(chosen.name, chosen.version), bundle, settings.audio_limits)
-        if self.ray is not None:
-            from earmark.batch.cluster import cluster_engine
-
-            opened = cluster_engine(task, model, self.ray, self.jobs)
+@contextmanager
+def classify(
+    found: Found, task: Classification, where: Where, output: Path | None, settings: Settings
+) -> Iterator[Run]:
+    """One version answers the whole run, even if its alias moves meanwhile."""
+    with ExitStack() as stack:
+        if where.url is None:
+            workers, model = _with_model(found.sources, task, where, settings, stack)
         else:
-            device = resolve_device(settings.device)
-            opened = local_engine(task, model, sources, device, self.jobs or usable_cores())
-        with opened as engine:
-            yield engine, chosen
-
-    def _tally(self, classified: int, resumed: int, failures: Sequence[Failure]) -> str:
-        if not (self.output or resumed or failures):
-            return ""
-        return (
-            f"Classified {classified:,} recording{'' if classified == 1 else 's'}"
-            + (f" ({resumed:,} in an earlier run)" if resumed else "")
-            + (f" into {display(self.output)}." if self.output else ".")
-            + (
-                f" {len(failures):,} failed; the same command retries only those."
-                if failures
-                else ""
-            )
-        )
+            workers, model = _with_server(where.url, task, where, stack)
+        recipe = f"{version('earmark')} {model} {task}"
+        if output:
+            results = in_folder(output, recipe, found.paths, SUFFIXES[task.format])
+        elif len(found.sources) > 1:
+            results = in_cache(settings.home.expanduser() / "unfinished", recipe, found.paths)
+        else:
+            results = Results()
+        yield stack.enter_context(closing(Run(found, workers, results)))
 
 
-def _print_one(
-    engine: StreamingEngine, source: Source, screen: Screen, printer: Printer
-) -> list[Failure]:
-    """There is nothing to resume, so the result goes straight out."""
-    try:
-        with screen.progress(None):
-            warnings = printer.print(engine.groups(source))
-    except (EarmarkError, OSError) as error:
-        if is_fatal(error):
-            raise
-        return [Failure.of(source.typed, error)]
-    screen.warn(source, warnings)
-    return []
+# Each of these imports what the other does not need, and also returns what identifies the model.
+
+
+def _with_model(
+    sources: Sequence[Source],
+    task: Classification,
+    where: Where,
+    settings: Settings,
+    stack: ExitStack,
+) -> tuple[Workers, str]:
+    from earmark.batch.local import local_workers
+    from earmark.inference.events import event_thresholds
+    from earmark.loading import find_model
+
+    model = find_model(where.model, settings)
+    event_thresholds(model.bundle.manifest, task.options)  # refuses an unknown label
+    if where.ray is None:
+        workers = local_workers(task, model, sources, settings.device, where.jobs)
+    else:
+        from earmark.batch.cluster import cluster_workers
+
+        workers = cluster_workers(task, model, sources, where.ray, where.jobs)
+    return stack.enter_context(workers), f"{model.id.name}:{model.id.version} {model.stamp}"
+
+
+def _with_server(
+    url: str, task: Classification, where: Where, stack: ExitStack
+) -> tuple[Workers, str]:
+    from earmark.batch.server import JOBS, Server
+    from earmark.client import connect, resolve
+
+    client = stack.enter_context(connect(url, where.key))
+    model = resolve(client, where.model)
+    server = Server(client, str(model), task.options)
+
+    def work(source: Source, warnings: Warnings) -> Chunks:
+        return task.write(server.classify(source), source, warnings)
+
+    return Workers(work, where.jobs or JOBS, server.stopped), f"{model} {model.digest}"

@@ -1,18 +1,28 @@
-"""Classifying on a Ray cluster, whose nodes read the recordings at the same paths."""
+"""Working on a Ray cluster, whose nodes read the recordings at the same paths."""
 
 import logging
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 
-from earmark.batch.local import Portable, Threads, one_core
 from earmark.batch.sources import Source
-from earmark.batch.workers import Engine, Task, Warnings, pieces
+from earmark.batch.workers import (
+    Chunks,
+    Message,
+    Task,
+    Warnings,
+    Work,
+    Workers,
+    drain,
+    messages,
+    receive,
+    spool,
+)
 from earmark.errors import EarmarkError, InvalidInput, Unavailable
-from earmark.formats.spools import CHUNK_BYTES
+from earmark.loading import StoredModel
 
 try:
     import ray
@@ -23,43 +33,34 @@ ATTEMPTS = 4
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.5
 
-_engines: dict[str, Threads] = {}  # within a worker: the run's, loaded once
+
+@cache
+def _load(reference: Any) -> Work:
+    """Once in each worker."""
+    task, model = ray.get(reference)
+    return partial(task, model.load("cpu", cores=1))
 
 
-def _classify(shared: list[Any], source: Source) -> Iterator[bytes | Warnings | Exception]:
-    """Chunks of the result, then its warnings, or an error that belongs to this file."""
-    (reference,) = shared  # in a list, so that Ray fetches it only when asked
-    if reference.hex() not in _engines:
-        _engines[reference.hex()] = one_core(*ray.get(reference))
-    engine, warnings, chunk = _engines[reference.hex()], Warnings(), bytearray()
-    try:
-        if source.path.stat().st_size < source.size:
-            raise InvalidInput("A node has another file at this path. Mount the folder on each.")
-        for piece in pieces(engine.task.export(), engine.groups(source), warnings):
-            chunk += piece
-            if len(chunk) >= CHUNK_BYTES:
-                yield bytes(chunk)
-                chunk.clear()
-    except FileNotFoundError:
+def _work_on_node(shared: list[Any], source: Source) -> Iterator[Message]:
+    if not source.path.exists():
         yield InvalidInput("A node has no such file. Mount the folder at the same path on each.")
-    except (EarmarkError, OSError) as error:
-        yield error
+    elif source.path.stat().st_size < source.size:
+        yield InvalidInput("A node has another file at this path. Mount the folder on each.")
     else:
-        yield bytes(chunk)
-        yield warnings
+        yield from messages(_load(*shared), source)
 
 
-class Cluster(Engine):
-    def __init__(self, task: Task, model: Portable, jobs: int) -> None:
-        super().__init__(task, jobs)
-        self._shared = [ray.put((task, model))]
+class Cluster(Workers):
+    def __init__(self, task: Task, model: StoredModel, jobs: int) -> None:
+        super().__init__(self._on_cluster, jobs)
+        self._shared = [ray.put((task, model))]  # in a list, Ray fetches it only when asked
         # Ray would resume a lost task in mid-result, and another CPU may round a digit differently.
-        self._remote = ray.remote(num_cpus=1, max_retries=0)(_classify)
+        self._remote = ray.remote(num_cpus=1, max_retries=0)(_work_on_node)
 
-    def save(self, source: Source, path: Path) -> Warnings:
+    def _on_cluster(self, source: Source, warnings: Warnings) -> Chunks:
         for _ in range(ATTEMPTS):
             try:
-                return self._attempt(source, path)
+                result = spool(self._attempt(source, warnings))  # whole, or not at all
             except ray.exceptions.RayTaskError as error:
                 raise Unavailable(
                     f"A Ray worker cannot run Earmark: {error.cause!r}. "
@@ -67,24 +68,29 @@ class Cluster(Engine):
                 ) from error
             except ray.exceptions.RayError:
                 self._check_stopped()
+            else:
+                yield from drain(result)
+                return
         raise EarmarkError(f"Ray lost its worker on this file {ATTEMPTS} times.")
 
-    def _attempt(self, source: Source, path: Path) -> Warnings:
-        stream: Any = self._remote.remote(self._shared, source)  # yields a reference an item
-        with path.open("wb") as file:
-            while True:
-                while not ray.wait([stream], timeout=POLL_SECONDS)[0]:
-                    self._check_stopped()
-                item: bytes | Warnings | Exception = ray.get(next(stream))
-                if isinstance(item, Exception):
-                    raise item
-                if not isinstance(item, bytes):
-                    return item
-                file.write(item)
+    def _attempt(self, source: Source, warnings: Warnings) -> Chunks:
+        references: Any = self._remote.remote(self._shared, source)
+
+        def next_message() -> Any:
+            while not ray.wait([references], timeout=POLL_SECONDS)[0]:
+                self._check_stopped()
+            return ray.get(next(references))
+
+        if error := (yield from receive(next_message, warnings)):
+            raise error
 
 
 @contextmanager
-def cluster_engine(task: Task, model: Portable, address: str, jobs: int | None) -> Iterator[Engine]:
+def cluster_workers(
+    task: Task, model: StoredModel, sources: Sequence[Source], address: str, jobs: int | None
+) -> Iterator[Workers]:
+    if any(source.is_pipe for source in sources):
+        raise InvalidInput("Ray's nodes cannot read a pipe. Save the audio where they all see it.")
     host, _, port = address.rpartition(":")
     if address != "auto" and ("/" in host or not (host and port.isdecimal())):
         raise InvalidInput(

@@ -1,4 +1,4 @@
-"""Classifying on this machine: in threads that share a runner, or in a process for each core."""
+"""Working on this machine: in threads that share a model, or in a process for each core."""
 
 import multiprocessing
 import os
@@ -6,135 +6,89 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from earmark.audio.limits import AudioLimits
 from earmark.batch.sources import Source
-from earmark.batch.workers import Engine, Groups, StreamingEngine, Task, Warnings
-from earmark.classifier import Model
+from earmark.batch.workers import Chunks, Task, Warnings, Workers, messages, receive
+from earmark.cores import usable_cores
 from earmark.errors import EarmarkError
-from earmark.formats.documents import describe
-from earmark.inference.results import ModelId
-from earmark.model.bundle import Bundle
-from earmark.runtime.runners import load_runner
+from earmark.loading import StoredModel
 
 # Decoders hold the GIL between packets, so processes scale further than threads. Each can take a
 # few tenths of a second to start, which about this much audio repays.
 PROCESS_BYTES = 16 << 20
 
-Worker = tuple[BaseProcess, Connection]
 
+class Processes(Workers):
+    """Each has one recording at a time, so a crash costs only that one. The standard library's
+    process pool would fail them all."""
 
-class Threads(StreamingEngine):
-    def __init__(self, task: Task, model: Model, jobs: int = 1) -> None:
-        super().__init__(task, jobs)
-        self._model = model
-
-    def _groups(self, source: Source) -> Groups:
-        with (
-            source.path.open("rb") as file,
-            closing(self._model.updates(file, options=self.task.options)) as items,
-        ):
-            for item in items:
-                self._check_stopped()
-                yield from describe(item)
-
-
-class Portable(NamedTuple):
-    """A model as it is sent to another process."""
-
-    id: ModelId
-    bundle: Bundle
-    limits: AudioLimits
-
-    def load(self, device: str, workers: int) -> Model:
-        runner = load_runner(self.bundle, device)
-        runner.workers = min(runner.workers, workers)
-        return Model(self.bundle, runner, self.id, self.limits)
-
-
-def one_core(task: Task, model: Portable) -> Threads:
-    """The engine within a worker."""
-    return Threads(task, model.load("cpu", 1))
-
-
-class Processes(Engine):
-    """Each thread that asks has a worker of its own, so a crash costs only the file it was on."""
-
-    def __init__(self, task: Task, model: Portable, jobs: int) -> None:
-        super().__init__(task, jobs)
-        self._model = model
-        self._workers: dict[int, Worker] = {}
+    def __init__(self, task: Task, model: StoredModel, jobs: int) -> None:
+        super().__init__(self._in_process, jobs)
+        self._task, self._model = task, model
+        self._processes: dict[Connection, BaseProcess] = {}
         # A fork needs no imports, but is safe only before there are threads.
         can_fork = sys.platform == "linux" and threading.active_count() == 1
-        self._unclaimed = [_start("fork") for _ in range(jobs if can_fork else 0)]
-        self._claiming = threading.Lock()
-
-    def save(self, source: Source, path: Path) -> Warnings:
-        thread = threading.get_ident()
-        try:
-            if thread not in self._workers:
-                with self._claiming:
-                    ready = self._unclaimed.pop() if self._unclaimed else None
-                self._workers[thread] = ready or _start("spawn")
-                self._workers[thread][1].send((self.task, self._model))
-            self._check_stopped()
-            connection = self._workers[thread][1]
-            connection.send((source, path))
-            outcome: Warnings | Exception = connection.recv()
-        except (EOFError, ConnectionError):
-            self._check_stopped()
-            status = _end(*self._workers.pop(thread))
-            raise EarmarkError(
-                f"The worker on this file ended with status {status}, perhaps for lack of memory."
-            ) from None
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+        self._idle = [self._start("fork") for _ in range(jobs if can_fork else 0)]
 
     def stop(self) -> None:
         super().stop()
-        for process, _ in list(self._workers.values()):
+        for process in list(self._processes.values()):
             process.kill()
 
     def close(self) -> None:
-        for worker in (*self._workers.values(), *self._unclaimed):
-            _end(*worker)
+        for connection in list(self._processes):
+            self._end(connection)
+
+    def _in_process(self, source: Source, warnings: Warnings) -> Chunks:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._start("spawn")
+        try:
+            self._check_stopped()
+            connection.send(source)
+            error = yield from receive(connection.recv, warnings)
+        except (EOFError, OSError):
+            self._check_stopped()
+            raise EarmarkError(
+                f"The worker on this file ended with status {self._end(connection)}, perhaps for "
+                "lack of memory."
+            ) from None
+        self._idle.append(connection)
+        if error:
+            raise error
+
+    def _start(self, method: Literal["fork", "spawn"]) -> Connection:
+        context = multiprocessing.get_context(method)
+        ours, theirs = context.Pipe()
+        with theirs:
+            arguments = theirs, self._task, self._model
+            process = context.Process(target=_work, args=arguments, daemon=True)  # type: ignore[attr-defined]
+            process.start()
+        self._processes[ours] = process
+        return ours
+
+    def _end(self, connection: Connection) -> int | None:
+        process = self._processes.pop(connection)
+        process.kill()
+        process.join()
+        connection.close()
+        return process.exitcode
 
 
-def _start(method: Literal["fork", "spawn"]) -> Worker:
-    context = multiprocessing.get_context(method)
-    ours, theirs = context.Pipe()
-    with theirs:
-        process = context.Process(target=_work, args=(theirs,), daemon=True)  # type: ignore[attr-defined]
-        process.start()
-    return process, ours
-
-
-def _end(process: BaseProcess, connection: Connection) -> int | None:
-    process.kill()
-    process.join()
-    connection.close()
-    return process.exitcode
-
-
-def _work(connection: Connection) -> None:
+def _work(connection: Connection, task: Task, model: StoredModel) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     threading.Thread(target=_follow_parent, daemon=True).start()
-    try:
-        engine = one_core(*connection.recv())
+    work = partial(task, model.load("cpu", cores=1))
+    with suppress(EOFError, ConnectionError):
         while True:
-            source, path = connection.recv()
-            try:
-                connection.send(engine.save(source, path))
-            except Exception as error:
-                connection.send(error)
-    except (EOFError, ConnectionError):
-        pass
+            for message in messages(work, connection.recv()):
+                connection.send(message)
 
 
 def _follow_parent() -> None:
@@ -144,15 +98,17 @@ def _follow_parent() -> None:
 
 
 @contextmanager
-def local_engine(
-    task: Task, model: Portable, sources: Sequence[Source], device: str, jobs: int
-) -> Iterator[Engine]:
-    loaded = model.load(device, jobs)  # a bad bundle fails here, not once for every file
+def local_workers(
+    task: Task, model: StoredModel, sources: Sequence[Source], device: str, jobs: int | None
+) -> Iterator[Workers]:
+    jobs = jobs or usable_cores()
+    loaded = model.load(device, cores=jobs)  # a bad bundle fails here, not once for every file
     sizes = [source.size for source in sources]
     # A file that is more than one core's share of the work needs the others' help.
     balanced = sum(sizes) >= jobs * max(PROCESS_BYTES, *sizes, 0)
-    if device == "cpu" and jobs > 1 and balanced:
-        with closing(Processes(task, model, jobs)) as engine:
-            yield engine
+    piped = any(source.is_pipe for source in sources)
+    if loaded.runner.device == "cpu" and jobs > 1 and balanced and not piped:
+        with closing(Processes(task, model, jobs)) as workers:
+            yield workers
     else:
-        yield Threads(task, loaded, jobs)
+        yield Workers(partial(task, loaded), jobs)

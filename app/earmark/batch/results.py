@@ -1,4 +1,4 @@
-"""A folder with a result for each recording, and a ledger of what each was made from.
+"""Where a run keeps its results: a file for each recording, and a ledger of what each came from.
 
 The ledger is what lets a run resume, and tells Earmark's files from ones that it must not replace.
 """
@@ -7,27 +7,21 @@ import hashlib
 import os
 import shutil
 import sqlite3
+import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from earmark.batch.sources import STDIN, Source, absolute, display
-from earmark.batch.workers import Warnings
+from earmark.batch.workers import Chunks, Warnings, drain, spool
 from earmark.errors import Conflict, InvalidInput
-from earmark.formats.exports import Format
+from earmark.formats.spools import CHUNK_BYTES
 
-SUFFIXES: dict[Format, str] = {
-    "json": ".json",
-    "ndjson": ".ndjson",
-    "csv": ".csv",
-    "raven": ".Table.1.selections.txt",
-    "audacity": ".labels.txt",
-}
 FILE_SUFFIXES = (".json", ".ndjson", ".csv", ".tsv", ".txt")  # which no new folder should have
 KEPT_SECONDS = 30 * 24 * 3600  # for an unfinished run that prints its results
 
@@ -44,10 +38,6 @@ def _digest(path: Path) -> str | None:
         return None
 
 
-def _identity(source: Source) -> bytes:
-    return os.fsencode(source.path.resolve())
-
-
 class _Entry(NamedTuple):
     digest: str  # of the result as it was written
     recording: bytes
@@ -56,14 +46,41 @@ class _Entry(NamedTuple):
 
 
 class Results:
+    """Keeps nothing, and only holds a result until it is read. Any thread may call it."""
+
+    resumable = False
+
+    def finished(self, source: Source) -> Warnings | None:
+        """The warnings of a result that is up to date, or None if it has to be made."""
+        return None
+
+    def read(self, source: Source) -> Chunks:
+        """A result that is finished."""
+        raise NotImplementedError
+
+    def keep(self, source: Source, chunks: Iterable[bytes], warnings: Warnings) -> Chunks:
+        """Takes a new result, and returns it for reading."""
+        return drain(spool(chunks))
+
+    def drop_stale(self, source: Source) -> None:
+        """For a recording that failed: what it gave before must not pass for its result."""
+
+    def close(self, *, complete: bool) -> None:
+        """A run is `complete` if it reached its end and no recording failed."""
+
+
+class Folder(Results):
     """`recipe` stands for everything but the recording that a result depends on."""
 
-    def __init__(self, folder: Path, recipe: str, name: Callable[[Source], Path | str]) -> None:
+    resumable = True
+
+    def __init__(self, folder: Path, recipe: str, name: Callable[[Source], str]) -> None:
         self.folder, self._recipe, self._name = folder, recipe, name
         self._scratch = folder / ".earmark" / "partial"
         self._scratch.mkdir(parents=True, exist_ok=True)
         ledger = self._scratch.parent / "ledger.db"
-        self._ledger = sqlite3.connect(ledger, timeout=0, isolation_level=None)
+        self._ledger = sqlite3.connect(ledger, 0, isolation_level=None, check_same_thread=False)
+        self._lock = threading.Lock()
         try:
             self._ledger.executescript(
                 """PRAGMA locking_mode = EXCLUSIVE;
@@ -88,21 +105,18 @@ class Results:
         return self.folder / self._name(source)
 
     def finished(self, source: Source) -> Warnings | None:
-        """The warnings of a result that is up to date, or None if it has to be made.
-
-        Raises `Conflict` where that would replace a file that Earmark did not write just so.
-        """
+        """Raises `Conflict` where a new result would replace a file that is not Earmark's own."""
         path = self.path(source)
         if (digest := _digest(path)) is None:
             return None
         query = f"SELECT {', '.join(_Entry._fields)} FROM results WHERE name = ? ORDER BY rowid"
-        entries = [_Entry(*row) for row in self._ledger.execute(query, [self._key(source)])]
+        entries = [_Entry(*row) for row in self._execute(query, self._key(source))]
         entry = next((each for each in entries if each.digest == digest), None)
         if not entries:
             why = "was not written by Earmark"
         elif not entry and not path.stat().st_size:  # as a power cut leaves a new file
             return None
-        elif (known := entry or entries[-1]).recording != _identity(source):
+        elif (known := entry or entries[-1]).recording != source.identity:
             why = f"belongs to another recording, {known.recording.decode(errors='replace')}"
         elif known.origin == self._origin(source):  # edited or not
             return Warnings(orjson.loads(known.warnings))
@@ -112,28 +126,43 @@ class Results:
             why = "is out of date, but was edited"
         raise Conflict(f"{display(path)} {why}. Move it away, or choose another --output.")
 
-    def scratch(self) -> Path:
-        return self._scratch / uuid.uuid4().hex
+    def read(self, source: Source) -> Chunks:
+        with self.path(source).open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
 
-    def keep(self, source: Source, scratch: Path, warnings: Warnings) -> None:
+    def keep(self, source: Source, chunks: Iterable[bytes], warnings: Warnings) -> Chunks:
         """The ledger is written first, so that a run killed in between still knows both files."""
-        if self.finished(source) is None:  # again, as much time may have passed
-            path = self.path(source)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            made = _digest(scratch), _identity(source), self._origin(source), orjson.dumps(warnings)
-            query = "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)"
-            self._ledger.execute(query, [self._key(source), *made])
-            scratch.replace(path)
+        scratch, digest = self._scratch / uuid.uuid4().hex, hashlib.sha256()
+        try:
+            with scratch.open("wb") as file:
+                for chunk in chunks:
+                    file.write(chunk)
+                    digest.update(chunk)
+            if self.finished(source) is None:  # again, as much time may have passed
+                origin = self._origin(source)
+                entry = _Entry(digest.hexdigest(), source.identity, origin, orjson.dumps(warnings))
+                query = "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)"
+                self._execute(query, self._key(source), *entry)
+                (path := self.path(source)).parent.mkdir(parents=True, exist_ok=True)
+                scratch.replace(path)
+        except BaseException:
+            scratch.unlink(missing_ok=True)
+            raise
+        return self.read(source)
 
     def drop_stale(self, source: Source) -> None:
-        """For a recording that failed: what it gave before must not pass for its result."""
         with suppress(Conflict, OSError):
             if self.finished(source) is None:
                 self.path(source).unlink()
 
-    def close(self) -> None:
+    def close(self, *, complete: bool) -> None:
         self._clear_scratch()
         self._ledger.close()
+
+    def _execute(self, query: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._ledger.execute(query, values).fetchall()
 
     def _clear_scratch(self) -> None:
         for path in self._scratch.glob("*"):
@@ -146,10 +175,16 @@ class Results:
         return _hash(self._recipe, str(source.path), source.stamp)
 
 
-@contextmanager
-def in_folder(
-    folder: Path, recipe: str, paths: Sequence[Path], format: Format
-) -> Iterator[Results]:
+class Cache(Folder):
+    """For results that are printed. They are kept only until their run is complete."""
+
+    def close(self, *, complete: bool) -> None:
+        super().close(complete=complete)
+        if complete:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def in_folder(folder: Path, recipe: str, paths: Sequence[Path], suffix: str) -> Results:
     """The results lie as the recordings do, below the folder that they all have in common."""
     if any(path == STDIN or path.is_fifo() for path in paths):
         raise InvalidInput("A pipe has no name to give its result. Redirect the output instead.")
@@ -159,33 +194,18 @@ def in_folder(
             "like a file. For one file, choose a --format and redirect the output with >."
         )
     root = os.path.commonpath([absolute(path if path.is_dir() else path.parent) for path in paths])
-
-    def name(source: Source) -> str:
-        return f"{source.path.relative_to(root)}{SUFFIXES[format]}"
-
-    with closing(Results(folder, recipe, name)) as results:
-        yield results
+    return Folder(folder, recipe, lambda source: f"{source.path.relative_to(root)}{suffix}")
 
 
-@contextmanager
-def in_cache(
-    cache: Path, recipe: str, paths: Sequence[Path], complete: Callable[[], bool]
-) -> Iterator[Results]:
-    """For results that are printed: a folder for this very command, kept until it is `complete`."""
-    cache.mkdir(0o700, parents=True, exist_ok=True)
-    for old in cache.glob("*/"):
-        with suppress(FileNotFoundError):
-            if time.time() - old.stat().st_mtime > KEPT_SECONDS:
-                shutil.rmtree(old)
-
-    def name(source: Source) -> str:
-        return _hash(str(source.typed), _identity(source))
-
+def in_cache(cache: Path, recipe: str, paths: Sequence[Path]) -> Results:
+    """A folder for this very command."""
     try:
-        results = Results(cache / _hash(recipe, [*map(absolute, paths)]), recipe, name)
+        cache.mkdir(0o700, parents=True, exist_ok=True)
+        for old in cache.glob("*/"):
+            with suppress(FileNotFoundError):
+                if time.time() - old.stat().st_mtime > KEPT_SECONDS:
+                    shutil.rmtree(old)
+        folder = cache / _hash(recipe, [*map(absolute, paths)])
+        return Cache(folder, recipe, lambda source: _hash(str(source.typed), source.identity))
     except Conflict:  # the same command is running beside this one
-        results = Results(cache / uuid.uuid4().hex, recipe, name)
-    with closing(results):
-        yield results
-        if complete():
-            shutil.rmtree(results.folder, ignore_errors=True)
+        return Results()

@@ -1,89 +1,101 @@
-"""Taking many recordings through an engine, past the bad ones and the ones already done."""
+"""Taking many recordings through the workers, past the bad ones and the ones already done."""
 
 import errno
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import islice
 from queue import SimpleQueue
 
 from earmark.batch.results import Results
-from earmark.batch.sources import Failure, Source
-from earmark.batch.workers import Engine, Warnings
-from earmark.cli.classify.printing import Printer, Screen
-from earmark.errors import Conflict, Unavailable
+from earmark.batch.sources import Failure, Found, Source
+from earmark.batch.workers import Chunks, Warnings, Workers
+from earmark.errors import Unavailable
 
 FATAL_CODES = {"unauthorized", "forbidden", "model_not_found", "unknown_label"}
 
 
-def is_fatal(error: Exception) -> bool:
-    """Whether every other file would fail the same way."""
-    if isinstance(error, OSError):
-        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EPIPE)
-    return isinstance(error, Unavailable) or getattr(error, "code", None) in FATAL_CODES
+@dataclass
+class Outcome:
+    """What became of one recording."""
+
+    source: Source
+    chunks: Iterable[bytes] = ()
+    warnings: Warnings = field(default_factory=Warnings)
+    resumed: bool = False
+    failure: Failure | None = None
+
+    def fail(self, error: Exception) -> None:
+        """Raises an error that every other recording would meet too."""
+        if (
+            isinstance(error, Unavailable | CancelledError)
+            or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            or getattr(error, "code", None) in FATAL_CODES
+        ):
+            raise error
+        self.warnings, self.failure = [], Failure.of(self.source.typed, error)
 
 
 class Run:
-    """Results are kept as they come, and printed in the order of the sources."""
+    """One pass over the recordings, and its tally."""
 
-    def __init__(
-        self, engine: Engine, results: Results, screen: Screen, printer: Printer | None
-    ) -> None:
-        self._engine, self._results, self._screen, self._printer = engine, results, screen, printer
-        self._running: dict[Future[Warnings], tuple[int, Source, Path]] = {}
-        self._ended = SimpleQueue[Future[Warnings]]()
-        self._unprinted: dict[int, tuple[Source, Warnings | Exception]] = {}
-        self._printed = 0
-        self.resumed = 0
-        self.failures: list[Failure] = []
+    def __init__(self, found: Found, workers: Workers, results: Results) -> None:
+        self.sources, self.failures, self.results = found.sources, [*found.failures], results
+        self.succeeded = self.resumed = 0
+        self._workers = workers
+        self._threads = ThreadPoolExecutor(workers.jobs)
 
-    def classify(self, sources: Sequence[Source]) -> None:
-        with self._screen.progress(len(sources)), ThreadPoolExecutor(self._engine.jobs) as threads:
+    def outcomes(self, advance: Callable[[], object]) -> Iterator[Outcome]:
+        """In the order of the sources. Each is kept, and `advance` called, as soon as it ends."""
+        streams = len(self.sources) == 1 and not self.results.resumable
+        for outcome in [self._stream(*self.sources)] if streams else self._in_order(advance):
+            yield outcome
+            if outcome.failure:
+                self.failures.append(outcome.failure)
+            else:
+                self.succeeded += 1
+                self.resumed += outcome.resumed
+
+    def close(self) -> None:
+        self._workers.stop()
+        self._threads.shutdown(cancel_futures=True)
+        self.results.close(complete=self.succeeded == len(self.sources) and not self.failures)
+
+    def _stream(self, source: Source) -> Outcome:
+        """The work is done as the chunks are read, so the rest is known only after them."""
+
+        def chunks() -> Chunks:
             try:
-                for index, source in enumerate(sources):
-                    self._begin(threads, index, source)
-                    if len(self._running) >= 4 * self._engine.jobs:
-                        self._take(self._ended.get())
-                while self._running:
-                    self._take(self._ended.get())
-            finally:
-                threads.shutdown(wait=False, cancel_futures=True)
-                self._engine.stop()
+                yield from self._workers.run(source, outcome.warnings)
+            except Exception as error:
+                outcome.fail(error)
 
-    def _begin(self, threads: ThreadPoolExecutor, index: int, source: Source) -> None:
-        try:
-            warnings = self._results.finished(source)
-        except (Conflict, OSError) as error:
-            return self._end(index, source, error)
-        if warnings is not None:
-            self.resumed += 1
-            return self._end(index, source, warnings)
-        scratch = self._results.scratch()
-        future = threads.submit(self._engine.save, source, scratch)
-        self._running[future] = index, source, scratch
-        return future.add_done_callback(self._ended.put)
+        outcome = Outcome(source, chunks())
+        return outcome
 
-    def _take(self, future: Future[Warnings]) -> None:
-        index, source, scratch = self._running.pop(future)
-        outcome: Warnings | Exception
+    def _in_order(self, advance: Callable[[], object]) -> Iterator[Outcome]:
+        unstarted, ended = enumerate(self.sources), SimpleQueue[Future[Outcome]]()
+        running: dict[Future[Outcome], int] = {}
+        waiting: dict[int, Outcome] = {}
+        for wanted in range(len(self.sources)):
+            while wanted not in waiting:
+                in_memory = len(running) + (0 if self.results.resumable else len(waiting))
+                for index, source in islice(unstarted, max(0, 4 * self._workers.jobs - in_memory)):
+                    running[future := self._threads.submit(self._outcome, source)] = index
+                    future.add_done_callback(ended.put)
+                future = ended.get()
+                waiting[running.pop(future)] = future.result()
+                advance()
+            yield waiting.pop(wanted)
+
+    def _outcome(self, source: Source) -> Outcome:
+        outcome = Outcome(source)
         try:
-            self._results.keep(source, scratch, outcome := future.result())
+            if (warnings := self.results.finished(source)) is not None:
+                return Outcome(source, self.results.read(source), warnings, resumed=True)
+            chunks = self._workers.run(source, outcome.warnings)
+            outcome.chunks = self.results.keep(source, chunks, outcome.warnings)
         except Exception as error:
-            if is_fatal(error):
-                raise
-            scratch.unlink(missing_ok=True)
-            self._results.drop_stale(source)
-            outcome = error
-        self._end(index, source, outcome)
-
-    def _end(self, index: int, source: Source, outcome: Warnings | Exception) -> None:
-        self._screen.advance()
-        self._unprinted[index] = source, outcome
-        while self._printed in self._unprinted:
-            source, outcome = self._unprinted.pop(self._printed)
-            self._printed += 1
-            if isinstance(outcome, Exception):
-                self.failures.append(Failure.of(source.typed, outcome))
-                continue
-            if self._printer:
-                self._printer.print_saved(self._results.path(source))
-            self._screen.warn(source, outcome)
+            outcome.fail(error)
+            self.results.drop_stale(source)
+        return outcome

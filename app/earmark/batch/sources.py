@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from earmark.audio.folders import TABLES, stamp, walk
 
@@ -16,10 +16,24 @@ STDIN = Path("-")
 
 
 class Source(NamedTuple):
+    """A recording."""
+
     typed: Path
     path: Path  # absolute
+    identity: bytes  # the same by whichever path or link it was reached
     size: int
     stamp: str  # differs once the file has changed, even if its modification time was put back
+    copy: int | None = None  # the descriptor of a pipe's copy, which only this process can read
+
+    @property
+    def is_pipe(self) -> bool:
+        return self.copy is not None
+
+    def open(self) -> BinaryIO:
+        if (copy := self.copy) is None:
+            return self.path.open("rb")
+        os.lseek(copy, 0, os.SEEK_SET)
+        return open(self.path, "rb", opener=lambda *_: os.dup(copy))
 
 
 class Failure(NamedTuple):
@@ -30,6 +44,12 @@ class Failure(NamedTuple):
     def of(cls, typed: Path, error: Exception) -> "Failure":
         reason = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else error
         return cls(typed, str(reason))
+
+
+class Found(NamedTuple):
+    paths: Sequence[Path]  # as they were typed
+    sources: list[Source]
+    failures: list[Failure]  # of the paths that gave no recording
 
 
 def absolute(path: Path) -> Path:
@@ -44,26 +64,28 @@ def display(path: Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def find(paths: Sequence[Path], stack: ExitStack) -> tuple[list[Source], list[Failure]]:
+def find(paths: Sequence[Path], stack: ExitStack) -> Found:
     """Each recording once, in order. Copies of pipes last until `stack` closes."""
-    sources: dict[Path, Source] = {}
+    sources: dict[bytes, Source] = {}
     failures: list[Failure] = []
 
     def fail(typed: Path, error: OSError) -> None:
         failures.append(Failure.of(typed, error))
 
     def add(typed: Path, *, named: bool) -> None:
+        if (identity := os.fsencode(os.path.realpath(typed))) in sources:
+            return
         try:
             if typed != STDIN and stat.S_ISREG((status := typed.stat()).st_mode):
-                path = absolute(typed)
+                path, copy = absolute(typed), None
             elif named:
-                status = (path := _copy_pipe(typed, stack)).stat()
+                path, status = typed, os.fstat(copy := _copy_pipe(typed, stack))
             else:
                 return
         except OSError as error:
             fail(typed, error)
             return
-        sources.setdefault(path, Source(typed, path, status.st_size, stamp(status)))
+        sources[identity] = Source(typed, path, identity, status.st_size, stamp(status), copy)
 
     for typed in paths:
         if not typed.is_dir():
@@ -73,13 +95,13 @@ def find(paths: Sequence[Path], stack: ExitStack) -> tuple[list[Source], list[Fa
                 add(path, named=False)
         elif not failures or failures[-1].typed != typed:
             failures.append(Failure(typed, "The folder holds no recordings."))
-    return list(sources.values()), failures
+    return Found(paths, list(sources.values()), failures)
 
 
-def _copy_pipe(typed: Path, stack: ExitStack) -> Path:
-    """Decoders have to seek."""
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="earmark-"))) / "audio"
+def _copy_pipe(typed: Path, stack: ExitStack) -> int:
+    """Decoders have to seek. The copy has no name, so it goes however this process ends."""
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     pipe = sys.stdin.buffer if typed == STDIN else stack.enter_context(typed.open("rb"))
-    with copy.open("wb") as file:
-        shutil.copyfileobj(pipe, file)
-    return copy
+    shutil.copyfileobj(pipe, copy)
+    copy.flush()
+    return copy.fileno()

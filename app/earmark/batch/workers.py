@@ -1,92 +1,95 @@
-"""What is asked of every recording in a run, and the interface of whatever does the work."""
+"""Doing the same work on each of many recordings, several at once."""
 
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing
-from itertools import groupby, islice
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-import orjson
+from earmark.batch.sources import Source
+from earmark.formats.spools import CHUNK_BYTES, ByteSpool
 
-from earmark.batch.sources import Source, display
-from earmark.formats.documents import Group
-from earmark.formats.export import Export
-from earmark.formats.exports import EXPORTS, Format
-from earmark.inference.options import Options
+if TYPE_CHECKING:
+    from earmark.classifier import Model
 
-Groups = Generator[Group, None, None]
+Chunks = Generator[bytes, None, None]
 Warnings = list[str]
 
-
-def read_ndjson(lines: Iterable[str | bytes]) -> Groups:
-    """Documents again, a few hundred at a time."""
-    documents = (orjson.loads(line) for line in lines if line)
-    for kind, run in groupby(documents, lambda document: document.pop("type")):
-        while group := list(islice(run, 256)):
-            yield kind, group
-
-
-class Task(NamedTuple):
-    format: Format
-    options: Options
-    absolute_names: bool  # for results that outlive the working folder
-
-    def name(self, source: Source) -> str:
-        return display(source.path if self.absolute_names else source.typed)
-
-    def export(self) -> Export:
-        return EXPORTS[self.format](self.options)
+# Work yields one recording's result and adds to its warnings. It can be stopped only when it
+# yields, so it yields often, if only b"".
+Work = Callable[[Source, Warnings], Chunks]
+# Work that needs a model. It must pickle, so that other processes can do it.
+Task = Callable[["Model", Source, Warnings], Chunks]
+# What another process sends: chunks, and then either the warnings or an error.
+Message = bytes | Warnings | Exception
 
 
-def pieces(export: Export, groups: Groups, warnings: Warnings) -> Iterator[bytes]:
-    """One recording's result. Its warnings are added to `warnings`."""
-    with closing(export), closing(groups):
-        for kind, documents in groups:
-            if kind == "summary":
-                warnings += documents[0]["warnings"]
-            if data := export.add(kind, documents):
-                yield data
-        yield from export.rest()
+class Workers:
+    """Up to `jobs` threads may call `run` at once. This class works in those threads."""
 
+    def __init__(self, work: Work, jobs: int, stopped: threading.Event | None = None) -> None:
+        self.jobs, self._work = jobs, work
+        self._stopped = stopped or threading.Event()
 
-class Engine:
-    """Classifies up to `jobs` recordings at once, each in the thread that asks for it."""
-
-    def __init__(self, task: Task, jobs: int) -> None:
-        self.task, self.jobs = task, jobs
-        self._stopped = threading.Event()
-
-    def save(self, source: Source, path: Path) -> Warnings:
-        """Write a recording's result to a file."""
-        raise NotImplementedError
+    def run(self, source: Source, warnings: Warnings) -> Chunks:
+        self._check_stopped()
+        with closing(self._work(source, warnings)) as chunks:
+            for chunk in chunks:
+                self._check_stopped()
+                if chunk:
+                    yield chunk
 
     def stop(self) -> None:
         """Makes the calls in progress end soon."""
         self._stopped.set()
 
-    def _check_stopped(self, wait_seconds: float = 0) -> None:
-        if self._stopped.wait(wait_seconds):
+    def _check_stopped(self) -> None:
+        if self._stopped.is_set():
             raise CancelledError
 
 
-class StreamingEngine(Engine):
-    """One whose results pass through this process as they are computed."""
+def messages(work: Work, source: Source) -> Iterator[Message]:
+    """Does the work within a worker process. Chunks are joined, since each message has a cost."""
+    warnings, joined = Warnings(), bytearray()
+    try:
+        for chunk in work(source, warnings):
+            joined += chunk
+            if len(joined) >= CHUNK_BYTES:
+                yield bytes(joined)
+                joined.clear()
+    except Exception as error:
+        yield error
+    else:
+        yield bytes(joined)
+        yield warnings
 
-    def groups(self, source: Source) -> Groups:
-        """Every document names its file, except frames and events within one JSON response."""
-        name = {"file": self.task.name(source)}
-        with closing(self._groups(source)) as groups:
-            for kind, documents in groups:
-                named = kind == "summary" or self.task.format == "ndjson"
-                yield kind, [name | each for each in documents] if named else documents
 
-    def save(self, source: Source, path: Path) -> Warnings:
-        warnings = Warnings()
-        with path.open("wb") as file:
-            file.writelines(pieces(self.task.export(), self.groups(source), warnings))
-        return warnings
+def receive(
+    next_message: Callable[[], Message], warnings: Warnings
+) -> Generator[bytes, None, Exception | None]:
+    """The other end of `messages`. Returns the work's error; one of the connection is raised."""
+    while isinstance(message := next_message(), bytes):
+        yield message
+    if isinstance(message, Exception):
+        return message
+    warnings += message
+    return None
 
-    def _groups(self, source: Source) -> Groups:
-        raise NotImplementedError
+
+def spool(chunks: Iterable[bytes]) -> ByteSpool:
+    """A whole result: in memory while it is small, then in a file with no name."""
+    result = ByteSpool()
+    try:
+        for chunk in chunks:
+            result.add(chunk)
+    except BaseException:
+        result.clear()
+        raise
+    return result
+
+
+def drain(result: ByteSpool) -> Chunks:
+    try:
+        yield from result.chunks()
+    finally:
+        result.clear()

@@ -1,14 +1,18 @@
 """`earmark classify`."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
 
 from earmark.cli.target import Url
 from earmark.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from earmark.inference.options import Options
 
 
 def classify(
@@ -18,7 +22,7 @@ def classify(
         typer.Argument(metavar="PATH...", readable=False, help="Files, folders, or - for stdin."),
     ],
     model: Annotated[
-        str | None, Option(metavar="REF", help="NAME, NAME@ALIAS or NAME:VERSION.")
+        str | None, Option(metavar="REF", help="NAME, NAME@ALIAS, NAME:VERSION or a bundle's path.")
     ] = None,
     format: Annotated[
         Literal["table", "json", "ndjson", "csv", "raven", "audacity"] | None,
@@ -74,21 +78,29 @@ def classify(
     """Classify recordings. A run that was stopped resumes when the command is repeated."""
     # Each core has its own files or spans, so a pool within numpy would only compete with them.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    from pydantic import ValidationError
+    from earmark.batch.classify import Where
+    from earmark.cli.classify.printing import classify_and_print
 
-    from earmark.batch.classify import Command
-    from earmark.inference.options import Options
-    from earmark.settings import Settings
-
-    given = {name: ctx.params.get(name) for name in Options.model_fields}
-    try:
-        options = Options.model_validate({k: v for k, v in given.items() if v is not None})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        option, why = str(problem["loc"][0]).replace("_", "-"), problem["msg"]
-        raise InvalidInput(f"--{option}: {why.removeprefix('Value error, ')}.") from None
+    options = _options(ctx.params)
     if as_json and format not in (None, "json"):
         raise InvalidInput(f"Give --json or --format {format}, not both.")
     format = format or ("json" if as_json or output else "table")
-    if not Command(paths, model, format, options, output, jobs, url, key, ray).run(Settings()):
+    if output and format == "table":
+        raise InvalidInput("--output takes --format json, ndjson, csv, raven or audacity.")
+    if url is not None and ray is not None:
+        raise InvalidInput("Give --url or --ray, not both.")
+    where = Where(model or None, jobs, url, key, ray)
+    if not classify_and_print(paths, format, options, where, output):
         raise typer.Exit(1)
+
+
+def _options(given: Mapping[str, object]) -> "Options":
+    from earmark.inference.options import Options
+
+    try:
+        return Options.parse({name: given.get(name) for name in Options.model_fields})
+    except InvalidInput as error:
+        message = str(error)
+        for name in Options.model_fields:
+            message = message.replace(f"`{name}`", f"--{name.replace('_', '-')}")
+        raise InvalidInput(message) from None

@@ -1,93 +1,93 @@
-"""A run's results on stdout, and its progress and problems on stderr."""
+"""A run's results on stdout, and its progress, warnings and failures on stderr."""
 
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Literal, TextIO
 
-from earmark.batch.sources import Failure, Source, display
-from earmark.batch.workers import Groups, Task, Warnings, pieces, read_ndjson
+from earmark.batch.classify import Classification, Where, classify
+from earmark.batch.documents import read_ndjson, write
+from earmark.batch.run import Run
+from earmark.batch.sources import Failure, display, find
 from earmark.cli.output import note, printable
+from earmark.cli.progress import Screen
+from earmark.errors import InvalidInput
 from earmark.formats.export import Export
-from earmark.formats.spools import CHUNK_BYTES
+from earmark.formats.exports import EXPORTS, Format, options_for
+from earmark.inference.options import Options
+from earmark.settings import Settings
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+Shown = Format | Literal["table"]
 
 
-class Screen:
-    """Draws a progress bar if stderr is a terminal, and keeps what is printed clear of it."""
+def classify_and_print(
+    paths: Sequence[Path], format: Shown, options: Options, where: Where, output: Path | None
+) -> bool:
+    """Whether every recording was classified."""
+    screen, settings, task = Screen(), Settings(), _task(format, options, output)
+    table = None if format == task.format else _table(format, task.options, paths, screen.stdout)
+    with ExitStack() as stack:
+        found = find(paths, stack)
+        if not (count := len(found.sources)):
+            _list(found.failures)
+            return False
+        if count > 1:
+            _check_many(count, format, options, output)
+        run = stack.enter_context(classify(found, task, where, output, settings))
+        stack.enter_context(screen.progress("Classifying", count))
+        for outcome in run.outcomes(screen.advance):
+            if not output:
+                screen.write(write(read_ndjson(outcome.chunks), table) if table else outcome.chunks)
+            for warning in outcome.warnings:
+                note(printable(f"Warning: {display(outcome.source.typed)}: {warning}"))
+    _list(run.failures)
+    if output or (count > 1 and (run.resumed or run.failures)):
+        note(_tally(run, output))
+    return not run.failures
 
-    def __init__(self) -> None:
-        self.stdout = sys.stdout  # an engine may send other printing elsewhere
-        self._bar: Progress | None = None
 
-    @contextmanager
-    def progress(self, total: int | None) -> Iterator[None]:
-        """Without a total, the bar only shows that work goes on."""
-        if not sys.stderr.isatty():
-            yield
-            return
-        from rich import progress
-        from rich.console import Console
+def _task(format: Shown, options: Options, output: Path | None) -> Classification:
+    """A printed table may hold several recordings, so it is put together from their ndjson."""
+    if format == "table":
+        return Classification("ndjson", options_for("csv", options), absolute_names=False)
+    saved = format if output or format == "json" else "ndjson"
+    return Classification(saved, options_for(format, options), bool(output) or format == "raven")
 
-        columns = (
-            progress.TextColumn("Classifying"),
-            progress.BarColumn(),
-            progress.TimeElapsedColumn(),
-            *((progress.MofNCompleteColumn(), progress.TimeRemainingColumn()) if total else ()),
+
+def _table(format: Shown, options: Options, paths: Sequence[Path], stdout: TextIO) -> Export:
+    if format != "table":
+        return EXPORTS[format](options)
+    from rich.console import Console
+
+    from earmark.cli.classify.views import Drawn, Plain
+
+    brief = any(path.is_dir() for path in paths)
+    if stdout.isatty():
+        return Drawn(options, Console(file=stdout, highlight=False), brief=brief)
+    return Plain(options, brief=brief)
+
+
+def _check_many(count: int, format: Shown, options: Options, output: Path | None) -> None:
+    if options.start_time:
+        raise InvalidInput(
+            f"--start-time is one recording's, but there are {count:,}. Name one file."
         )
-        with progress.Progress(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-        ) as self._bar:
-            self._bar.add_task("", total=total)
-            yield
-        self._bar = None
-
-    def advance(self) -> None:
-        if self._bar:
-            self._bar.advance(self._bar.task_ids[0])
-
-    def write(self, chunks: Iterable[bytes]) -> None:
-        if self._bar and self.stdout.isatty():
-            from rich.text import Text
-
-            rest = b""
-            for chunk in chunks:
-                lines, newline, rest = (rest + chunk).rpartition(b"\n")
-                if newline:
-                    self._bar.console.print(Text.from_ansi(lines.decode()), soft_wrap=True)
-            return
-        for chunk in chunks:
-            self.stdout.buffer.write(chunk)
-            self.stdout.buffer.flush()
-
-    def warn(self, source: Source, warnings: Warnings) -> None:
-        for warning in warnings:
-            note(printable(f"Warning: {display(source.typed)}: {warning}"))
-
-    def list_failures(self, failures: Iterable[Failure]) -> None:
-        for typed, reason in failures:
-            note(printable(f"Error: {display(typed)}: {reason}"))
+    if format == "audacity" and not output:
+        raise InvalidInput(
+            "An Audacity label track is one recording's. Add --output FOLDER to get one each."
+        )
 
 
-class Printer:
-    """Prints recordings' results one after another, as one table where the format is one."""
+def _list(failures: Iterable[Failure]) -> None:
+    for typed, reason in failures:
+        note(printable(f"Error: {display(typed)}: {reason}"))
 
-    def __init__(self, screen: Screen, task: Task, export: Export) -> None:
-        self._screen, self._export = screen, export
-        self._verbatim = type(export) is type(task.export())
 
-    def print(self, groups: Groups) -> Warnings:
-        warnings = Warnings()
-        self._screen.write(pieces(self._export, groups, warnings))
-        return warnings
-
-    def print_saved(self, path: Path) -> None:
-        with path.open("rb") as file:
-            if self._verbatim:
-                self._screen.write(iter(partial(file.read, CHUNK_BYTES), b""))
-            else:
-                self.print(read_ndjson(file))
+def _tally(run: Run, output: Path | None) -> str:
+    retry = "; the same command retries only those" if run.results.resumable else ""
+    return (
+        f"Classified {run.succeeded:,} recording{'' if run.succeeded == 1 else 's'}"
+        + (f" ({run.resumed:,} in an earlier run)" if run.resumed else "")
+        + (f" into {display(output)}." if output else ".")
+        + (f" {len(run.failures):,} failed{retry}." if run.failures else "")
+    )
