@@ -19,7 +19,7 @@ def lose(cluster, node):
     while True:
         for worker in raylet.children():
             with suppress(psutil.NoSuchProcess):
-                if "_classify" in "".join(worker.cmdline()):
+                if "_work_on_node" in "".join(worker.cmdline()):
                     worker.kill()
                     return cluster.remove_node(node, allow_graceful=False)
         time.sleep(0.01)
