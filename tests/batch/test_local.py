@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import pty
+import resource
 import shutil
 import signal
 import subprocess
@@ -20,6 +21,7 @@ from earmark.batch import local
 from earmark.classifier import Model
 from earmark.cli.main import cli
 from earmark.inference.options import Options
+from earmark.model.archive import pack
 from tests.support.registries import open_registry, tiny_bundle
 from tests.support.server import EARMARK, eventually
 
@@ -89,7 +91,9 @@ def files(folder):
 
 def test_a_folder_gives_what_each_file_gives_once_and_in_order():
     Path("in/night/loop").symlink_to("..")
-    together = responses("in", "in/night/../b.flac")
+    Path("in/same").symlink_to("night")
+    Path("link").symlink_to("in")
+    together = responses("in", "in/night/../b.flac", "in/a.wav", "link/a.wav", "link", "in/night")
     assert [response["file"] for response in together] == NAMES
     assert together == [responses(name)[0] for name in NAMES]
     assert not any(Path("home/unfinished").iterdir())
@@ -112,6 +116,54 @@ def test_stdin_and_names_that_are_not_utf8():
     assert responses("-", input=Path("in/a.wav").read_bytes()) == [{**expected, "file": "-"}]
     shutil.copy("in/a.wav", os.fsdecode(b"in/caf\xe9.wav"))
     assert {**expected, "file": r"in/caf\xe9.wav"} in responses("in")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_no_signal_leaves_piped_audio_behind(how, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    environment = {**os.environ, "TMPDIR": str(temporary)}
+    command = [EARMARK, "classify", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, bufsize=0) as process:
+        process.stdin.write(bytes(1 << 20))  # more than a pipe holds, so the copy has begun
+        process.send_signal(how)
+    assert list(temporary.iterdir()) == []
+
+
+def test_a_pipe_beside_files_is_read_once(monkeypatch):
+    monkeypatch.setattr(local, "PROCESS_BYTES", 0)
+    record("in/c.wav")
+    piped, first, *rest = responses("-", "in", "-", "--jobs=2", input=Path(NAMES[0]).read_bytes())
+    assert (piped, len(rest)) == ({**first, "file": "-"}, 3)
+
+
+def test_a_bundle_on_disk_is_a_model_too():
+    Path("pets.zip").write_bytes(pack(tiny_bundle(LABELS, 0)))
+    (response,) = responses(NAMES[0], "--model", "pets.zip")
+    assert response == {**responses(NAMES[0])[0], "model": {"name": "pets", "version": 0}}
+
+
+def test_results_are_printed_where_they_cannot_be_kept():
+    expected = classify("in").stdout
+    Path("home/unfinished").rmdir()
+    Path("home/unfinished").touch()
+    assert classify("in").stdout == expected
+
+
+@pytest.mark.parametrize("room_bytes", [0, 50_000])
+def test_a_disk_that_is_full_or_fills_up_loses_no_result(room_bytes):
+    Path("pets.zip").write_bytes(pack(tiny_bundle(LABELS, 0)))
+    for index in range(30):
+        os.link(NAMES[0], f"in/{index}.wav")
+    arguments = "in", "--json", "--model", "pets.zip"
+    result = subprocess.run(
+        [EARMARK, "classify", *arguments],
+        capture_output=True,
+        text=True,
+        env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room_bytes, room_bytes)),
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout == classify(*arguments).stdout
 
 
 def test_ndjson_names_the_file_on_every_line():

@@ -17,6 +17,7 @@ from earmark.batch.workers import (
     Work,
     Workers,
     drain,
+    is_disk_full,
     messages,
     receive,
     spool,
@@ -26,6 +27,13 @@ from earmark.loading import StoredModel
 
 try:
     import ray
+    from ray.exceptions import (
+        ObjectStoreFullError,
+        OutOfDiskError,
+        OutOfMemoryError,
+        RayError,
+        RayTaskError,
+    )
 except ImportError as error:
     raise Unavailable("--ray needs the Ray extra: pip install 'earmark[ray]'.") from error
 
@@ -50,6 +58,23 @@ def _work_on_node(shared: list[Any], source: Source) -> Iterator[Message]:
         yield from messages(_load(*shared), source)
 
 
+def _cause(error: BaseException) -> str:
+    """Why an attempt failed. Raises what another attempt would not mend."""
+    match error:
+        case RayTaskError(cause=RayError() | MemoryError()):
+            return _cause(error.cause)
+        case RayTaskError():
+            raise Unavailable(
+                f"A Ray worker cannot run Earmark: {error.cause!r}. "
+                "Install the same release on every node."
+            ) from error
+        case OutOfMemoryError() | ObjectStoreFullError() | MemoryError():
+            return "A node ran out of memory. Try fewer --jobs."
+        case OutOfDiskError():
+            return "A node ran out of disk space. Free some in its temporary folder."
+    return "Ray said: " + str(error).strip().partition("\n")[0]
+
+
 class Cluster(Workers):
     def __init__(self, task: Task, model: StoredModel, jobs: int) -> None:
         super().__init__(self._on_cluster, jobs)
@@ -58,20 +83,17 @@ class Cluster(Workers):
         self._remote = ray.remote(num_cpus=1, max_retries=0)(_work_on_node)
 
     def _on_cluster(self, source: Source, warnings: Warnings) -> Chunks:
-        for _ in range(ATTEMPTS):
+        causes: set[str] = set()
+        for _ in range(ATTEMPTS):  # another node may have more room
             try:
                 result = spool(self._attempt(source, warnings))  # whole, or not at all
-            except ray.exceptions.RayTaskError as error:
-                raise Unavailable(
-                    f"A Ray worker cannot run Earmark: {error.cause!r}. "
-                    "Install the same release on every node."
-                ) from error
-            except ray.exceptions.RayError:
+            except (RayError, MemoryError) as error:
                 self._check_stopped()
+                causes.add(_cause(error))
             else:
                 yield from drain(result)
                 return
-        raise EarmarkError(f"Ray lost its worker on this file {ATTEMPTS} times.")
+        raise EarmarkError(f"Ray failed on this file {ATTEMPTS} times. {' '.join(sorted(causes))}")
 
     def _attempt(self, source: Source, warnings: Warnings) -> Chunks:
         references: Any = self._remote.remote(self._shared, source)
@@ -82,7 +104,7 @@ class Cluster(Workers):
             return ray.get(next(references))
 
         if error := (yield from receive(next_message, warnings)):
-            raise error
+            raise OutOfDiskError if is_disk_full(error) else error  # not this machine's disk
 
 
 @contextmanager

@@ -19,7 +19,7 @@ import orjson
 
 from earmark.batch.sources import STDIN, Source, absolute, display
 from earmark.batch.workers import Chunks, Warnings, drain, spool
-from earmark.errors import Conflict, InvalidInput
+from earmark.errors import Conflict, InvalidInput, Unavailable
 from earmark.formats.spools import CHUNK_BYTES
 
 FILE_SUFFIXES = (".json", ".ndjson", ".csv", ".tsv", ".txt")  # which no new folder should have
@@ -161,8 +161,11 @@ class Folder(Results):
         self._ledger.close()
 
     def _execute(self, query: str, *values: object) -> list[Any]:
-        with self._lock:
-            return self._ledger.execute(query, values).fetchall()
+        try:
+            with self._lock:
+                return self._ledger.execute(query, values).fetchall()
+        except sqlite3.Error as error:
+            raise Unavailable(f"The ledger in {self._scratch.parent} failed: {error}.") from error
 
     def _clear_scratch(self) -> None:
         for path in self._scratch.glob("*"):
@@ -176,7 +179,18 @@ class Folder(Results):
 
 
 class Cache(Folder):
-    """For results that are printed. They are kept only until their run is complete."""
+    """For results that are printed. They are kept only until their run is complete, and only
+    while there is room: printing does not depend on it."""
+
+    def keep(self, source: Source, chunks: Iterable[bytes], warnings: Warnings) -> Chunks:
+        result = spool(chunks)
+        try:
+            kept = super().keep(source, result.chunks(), warnings)
+        except (OSError, Unavailable):
+            self.resumable = False
+            return drain(result)
+        result.clear()
+        return kept
 
     def close(self, *, complete: bool) -> None:
         super().close(complete=complete)
@@ -207,5 +221,5 @@ def in_cache(cache: Path, recipe: str, paths: Sequence[Path]) -> Results:
                     shutil.rmtree(old)
         folder = cache / _hash(recipe, [*map(absolute, paths)])
         return Cache(folder, recipe, lambda source: _hash(str(source.typed), source.identity))
-    except Conflict:  # the same command is running beside this one
+    except (OSError, Conflict):  # it is read-only or full, or the same command is running
         return Results()

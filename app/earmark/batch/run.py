@@ -1,6 +1,5 @@
 """Taking many recordings through the workers, past the bad ones and the ones already done."""
 
-import errno
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from queue import SimpleQueue
 
 from earmark.batch.results import Results
 from earmark.batch.sources import Failure, Found, Source
-from earmark.batch.workers import Chunks, Warnings, Workers
+from earmark.batch.workers import Chunks, Warnings, Workers, is_disk_full
 from earmark.errors import Unavailable
 
 FATAL_CODES = {"unauthorized", "forbidden", "model_not_found", "unknown_label"}
@@ -29,7 +28,7 @@ class Outcome:
         """Raises an error that every other recording would meet too."""
         if (
             isinstance(error, Unavailable | CancelledError)
-            or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            or is_disk_full(error)
             or getattr(error, "code", None) in FATAL_CODES
         ):
             raise error

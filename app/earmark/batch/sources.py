@@ -42,6 +42,8 @@ class Failure(NamedTuple):
 
     @classmethod
     def of(cls, typed: Path, error: Exception) -> "Failure":
+        if isinstance(error, MemoryError):
+            return cls(typed, "There was not enough memory for it. Try fewer --jobs.")
         reason = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else error
         return cls(typed, str(reason))
 

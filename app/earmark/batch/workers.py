@@ -1,5 +1,6 @@
 """Doing the same work on each of many recordings, several at once."""
 
+import errno
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -46,6 +47,10 @@ class Workers:
     def _check_stopped(self) -> None:
         if self._stopped.is_set():
             raise CancelledError
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def messages(work: Work, source: Source) -> Iterator[Message]:
