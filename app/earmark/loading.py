@@ -44,11 +44,10 @@ def find_model(reference: str | os.PathLike[str] | None, settings: Settings) -> 
     reference = settings.default_model if reference is None else reference
     is_name = isinstance(reference, str) and REFERENCE.fullmatch(reference.strip())
     if is_name and not os.fspath(reference).lower().endswith(".zip"):
-        from earmark.registry.registry import Registry  # slow to import
+        from earmark.registry.reading import read_version  # slow to import
 
-        with Registry.open(settings) as registry:
-            version = registry.resolve(os.fspath(reference))
-            id, bundle = ModelId(version.name, version.version), registry.bundle(version)
+        version, bundle = read_version(settings, os.fspath(reference))
+        id = ModelId(version.name, version.version)
         return StoredModel(id, bundle, version.digest, settings.audio_limits)
     path = Path(reference).expanduser()
     if not path.exists():

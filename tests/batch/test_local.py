@@ -149,12 +149,17 @@ def test_results_are_printed_where_they_cannot_be_kept():
     assert classify("in").stdout == expected
 
 
+def test_a_home_that_cannot_be_made_still_has_the_starter(monkeypatch):
+    monkeypatch.setenv("EARMARK_HOME", "in/a.wav/home")
+    models = [response["model"] for response in responses("in", "--model", "starter")]
+    assert models == [{"name": "starter", "version": 1}] * 3
+
+
 @pytest.mark.parametrize("room_bytes", [0, 50_000])
 def test_a_disk_that_is_full_or_fills_up_loses_no_result(room_bytes):
-    Path("pets.zip").write_bytes(pack(tiny_bundle(LABELS, 0)))
     for index in range(30):
         os.link(NAMES[0], f"in/{index}.wav")
-    arguments = "in", "--json", "--model", "pets.zip"
+    arguments = "in", "--json"
     result = subprocess.run(
         [EARMARK, "classify", *arguments],
         capture_output=True,
