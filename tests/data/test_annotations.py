@@ -98,9 +98,13 @@ def test_two_tables_of_one_recording_must_not_disagree(tmp_path):
     assert annotations(tmp_path) == {"dawn.wav": ((1, 2, "owl"), (3, 4, "wren"))}
     other.write_text(RAVEN + "1\tSpectrogram 1\t1.0001\t2\towl")
     assert len(annotations(tmp_path)["dawn.wav"]) == 1
-    other.write_text(RAVEN + "1\tSpectrogram 1\t3\t4\towl")
-    with pytest.raises(InvalidDataset, match=r"Both .*selections\.txt and .*dawn\.txt label"):
-        annotations(tmp_path)
+    for text in (
+        RAVEN + "1\tSpectrogram 1\t3\t4\towl",
+        "start,end,label,probability\n3,4,rain,0.9",
+    ):
+        other.write_text(text)
+        with pytest.raises(InvalidDataset, match=r"Both .*selections\.txt and .*dawn\.txt label"):
+            annotations(tmp_path)
 
 
 def test_a_models_results_do_not_replace_class_folders(tmp_path):

@@ -125,7 +125,11 @@ def test_folders_that_may_not_be_classes_are_named(tmp_path, names, message):
         {"dog/a.wav": ("dog", ()), "cat,-dog/a.wav": ("cat", ("dog",)), "-owl/a.wav": ("", ())},
         {"dog/a.wav": ("dog", ()), "dog, cat/a.wav": ("cat + dog", ())},
         {"Strix aluco_Tawny Owl/a.wav": ("Strix aluco_Tawny Owl", ()), "silence/a.wav": ("", ())},
-        {"owl/Positive/a.wav": ("owl", ()), "owl/Negative/b.wav": ("", ("owl",))},
+        {
+            "owl/Positive/0.900_1_dawn_0.0s_3.0s.wav": ("owl", ()),
+            "owl/Negative/0.300_2_dawn_6.0s_9.0s.wav": ("", ("owl",)),
+        },
+        {"audio/Positive/a.wav": ("Positive", ()), "audio/Negative/b.wav": ("Negative", ())},
     ],
 )
 def test_birdnet_training_folders(tmp_path, expected):
@@ -166,6 +170,10 @@ def test_parquet_is_read_or_says_what_it_needs(tmp_path, monkeypatch):
     table = pyarrow.table({"file_name": ["x/a.wav", "y/b.wav"], "labels": [["dog", "cat"], []]})
     pyarrow.parquet.write_table(table, tmp_path / "metadata.parquet")
     assert read(tmp_path) == {"x/a.wav": ("cat + dog",), "y/b.wav": ("",)}
+    packed = pyarrow.table({"audio": [{"bytes": b"RIFF", "path": "a.wav"}], "label": [0]})
+    pyarrow.parquet.write_table(packed, tmp_path / "train.parquet")
+    with pytest.raises(InvalidDataset, match="holds the audio itself"):
+        read(tmp_path / "train.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(InvalidDataset, match=r"metadata\.parquet: .*pip install pyarrow"):
         read(tmp_path)
@@ -183,6 +191,14 @@ def test_a_link_to_a_class_is_not_another_class(tmp_path):
     touch(tmp_path, "dog/a.wav", "rain/b.wav").joinpath("best").symlink_to("dog")
     assert read(tmp_path) == {"dog/a.wav": ("dog",), "rain/b.wav": ("rain",)}
     assert "another name for" in read_dataset(tmp_path).skipped[tmp_path / "best"]
+
+
+def test_class_folders_may_be_made_of_links_to_files(tmp_path):
+    touch(tmp_path, "raw/may/a.wav", "raw/may/b.wav")
+    for link in ("train/dog/a.wav", "test/dog/b.wav"):
+        (tmp_path / link).parent.mkdir(parents=True)
+        (tmp_path / link).symlink_to(tmp_path / "raw/may" / link[-5:])
+    assert read(tmp_path) == {"train/dog/a.wav": ("dog",), "test/dog/b.wav": ("dog",)}
 
 
 def test_a_loop_of_links_is_no_dataset(tmp_path):

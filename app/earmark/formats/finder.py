@@ -36,6 +36,7 @@ class Finder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.skipped: dict[Path, str] = {}  # by the walk, with the reason
+        self.repeats: dict[Path, Path] = {}  # the links that it left out, with their other names
         self._ending_in: dict[tuple[str, ...], dict[str, list[Path]]] = {}
 
     @classmethod
@@ -129,6 +130,7 @@ class Finder:
             self.skipped[folder] = f"{error.strerror}."
 
         def repeated(link: Path, first: Path) -> None:
+            self.repeats[link] = first
             self.skipped[link] = f"It is another name for {first}, which is used once."
 
         return walk(self.root, unreadable, repeated)

@@ -8,11 +8,8 @@ HEADINGS = "file", "start", "end", "label", "probability"
 
 
 def is_result(table: Table) -> bool:
-    return any(
-        row.get("type") in ("event", "summary")
-        or (isinstance(row.get("events"), list) and "probabilities" in row)
-        for _, row in table.rows
-    )
+    signs = {"type", "probabilities"}, {"model", "events"}, {"file", "events"}
+    return any(sign <= row.keys() for _, row in table.rows for sign in signs)
 
 
 def as_events(table: Table) -> Table:

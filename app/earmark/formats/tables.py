@@ -167,6 +167,10 @@ def from_parquet(path: Path) -> Table:
         ) from None
     try:
         with parquet.ParquetFile(path) as file:
+            if "bytes" in file.schema.names:
+                raise NotLabels(
+                    path, "It holds the audio itself. Save that as files, with a metadata.csv."
+                )
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             _check_size(path, sum(each.total_byte_size for each in groups), file.metadata.num_rows)
             return from_records(path, [*enumerate(file.read().to_pylist(), 1)], "row")

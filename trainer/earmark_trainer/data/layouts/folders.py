@@ -29,7 +29,14 @@ class Place(NamedTuple):
 
 
 def read_folders(finder: Finder) -> Dataset:
-    places = _places({path: at for path in finder.audio if (at := finder.folders(path))})
+    # Class folders may be made of links to recordings that are kept in another folder.
+    audio = {*finder.audio}
+    audio |= {
+        link
+        for link, first in finder.repeats.items()
+        if first in audio and finder.folders(link)[:1] != finder.folders(first)[:1]
+    }
+    places = _places({path: at for path in sorted(audio) if (at := finder.folders(path))})
     skipped = {path: "It is in no class's folder." for path in finder.audio if path not in places}
     _check_no_split_is_a_class({*places.values()}, finder.root)
     labels = _labels({place.folders for place in places.values()})
@@ -70,7 +77,10 @@ def _places(folders: dict[Path, Folders]) -> dict[Path, Place]:
 
 def _unwrap(folders: dict[Path, Folders]) -> dict[Path, Folders]:
     """Drop folders that hold everything, such as `audio/` or the one that a zip unpacks to."""
-    above = {at[: -2 if at[-1] in BIRDNET_REVIEWED else -1] for at in folders.values()}
+    above = {
+        at[: -2 if at[-1] in BIRDNET_REVIEWED and BIRDNET_SEGMENT.fullmatch(path.stem) else -1]
+        for path, at in folders.items()
+    }
     levels = zip(*above, strict=False)
     shared = len([*takewhile(lambda names: len({*names}) == 1, levels)])
     return {path: at[shared:] for path, at in folders.items()}

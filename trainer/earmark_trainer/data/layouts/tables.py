@@ -32,16 +32,19 @@ def read_tables(tables: list[Labelled], finder: Finder) -> Dataset:
     tables = [each for each in tables if not _setup(each[0])] or tables
     entries: dict[Path, Entry] = {}
     origins: dict[Path, Path] = {}
+    by_model = set()
     skipped = {}
     for table, recordings in tables:
         named = _part_of(table, finder) if len(tables) > 1 else None
         for path, rows in recordings.items():
+            if any(each.probability is not None for row in rows for each in row.events or ()):
+                by_model.add(path)
             if not (entry := _entry(table, path, rows, named, finder)):
                 where = f"{table.counted_in.capitalize()} {rows[0].number}"
                 skipped[path] = f"{where} gives it no label. Use `background` for none."
             elif path not in entries:
                 entries[path], origins[path] = entry, table.path
-            elif joined := _joined(entries[path], entry):
+            elif joined := _joined(entries[path], entry, path in by_model):
                 entries[path] = joined
             else:
                 raise InvalidDataset(
@@ -107,14 +110,15 @@ def _part_of(table: Table, finder: Finder) -> Part | None:
     return part_named(finder.folders(table.path)) or mentioned
 
 
-def _joined(one: Entry, other: Entry) -> Entry | None:
-    """Two tables may say the same, or give the times of the other's labels, or each give the
-    events of its own classes. Anything else is a disagreement, and gives None."""
+def _joined(one: Entry, other: Entry, by_model: bool) -> Entry | None:
+    """Two tables may say the same, or one may give the times of the other's labels. People, but
+    not models, may also give each class its own table. Anything else gives None."""
     if one.annotations is None:
         one, other = other, one
     mine, theirs = _classes(one), _classes(other)
     annotations = one.annotations
-    if annotations and other.annotations and not mine & theirs:
+    separate = not by_model and not mine & theirs
+    if separate and annotations is not None and other.annotations is not None:
         annotations = tuple(sorted(annotations + other.annotations))
     elif mine != theirs or (other.annotations is not None and _times(one) != _times(other)):
         return None
