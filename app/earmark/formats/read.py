@@ -129,7 +129,8 @@ def _recordings(table: Table, columns: dict[str, str], finder: Finder) -> Record
     if not own and ("file" not in columns or not names):
         empty = "" if names else "It has no rows. "
         raise NotLabels(
-            table.path, f"{empty}No recording has its name, as dawn.wav has for dawn.txt."
+            table.path,
+            f"{empty}No recording in {finder.root} has its name, as dawn.wav has for dawn.txt.",
         )
     found = finder.find(filter(None, names), table.path.parent)
     recordings: Recordings = defaultdict(list)

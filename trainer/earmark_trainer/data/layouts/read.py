@@ -69,11 +69,12 @@ def _from_folder(finder: Finder) -> Dataset:
                 tables.append(table)
         except NotLabels as error:
             passed_over[path] = error.reason
+    meant = [path for path in passed_over if MEANT_AS_LABELS.search(path.name.lower())]
     # An empty file beside a recording says that it has no events, but only among annotated ones.
     if any(row.file or row.events for _, row in _rows(tables)):
         dataset = read_tables(tables, finder)
         _check_folders_are_not_meant(dataset, tables, finder)
-    elif meant := [path for path in passed_over if MEANT_AS_LABELS.search(path.name.lower())]:
+    elif meant and finder.audio:
         raise InvalidDataset(
             f"{meant[0]}: {passed_over[meant[0]]} "
             "To take the classes from the names of the folders instead, move it away."
