@@ -339,7 +339,7 @@ def test_both_pages_fit_a_phone_in_light_and_dark(page):
 
 
 def test_the_example_in_the_docs_works_from_another_origin(browser, server):
-    manual = Path(__file__).parents[2].joinpath("docs/console.md").read_text()
+    manual = Path(__file__).parents[3].joinpath("docs/console.md").read_text()
     [example] = re.findall(r"```js\n(.*?)```", manual, re.DOTALL)
     with new_page(browser) as page:
         page.goto(f"http://localhost:{server.port}/healthz")
