@@ -49,3 +49,14 @@ def new_page(browser, **options):
 
 def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+def cut_off(page):
+    """The text of each element that hides a part of itself, or scrolls to show it."""
+    return page.evaluate(
+        """[...document.querySelectorAll("main *:not(input, select, :has(canvas))")]
+        .filter((node) => getComputedStyle(node).overflow !== "visible")
+        .filter((node) => node.scrollWidth > node.clientWidth + 1
+            || node.scrollHeight > node.clientHeight + 1)
+        .map((node) => node.textContent)"""
+    )

@@ -1,34 +1,64 @@
+import { Series } from "./series.js";
+import { Spectrogram } from "./spectrogram.js";
+
 const KEPT_PROBABILITY = 0.01; // anything less is under a pixel high
 const HEARD_PROBABILITY = 0.2;
 
-/** What one model has said about one recording so far. An hour takes a few megabytes. */
+/** Stands for `unknown` among the classes. No class has an empty label. */
+export const UNKNOWN = "";
+export const nameOf = (label) => (label === UNKNOWN ? "unknown" : label);
+
+/** The probabilities of a frame or a summary, with `unknown` where it has one and is not silent. */
+export const withUnknown = ({ probabilities, unknown }) =>
+  Number.isFinite(unknown) && Object.keys(probabilities).length
+    ? { ...probabilities, [UNKNOWN]: unknown }
+    : probabilities;
+
+/** What one model has said about one recording so far. An hour takes about ten megabytes. */
 export class Analysis {
   frames = [];
+  /** In the order of their starts. An event that is still being heard ends at Infinity. */
   events = [];
+  ongoing = new Map();
+  /** The threshold that the events were asked for with, or null for the model's own. */
+  threshold = null;
   /** The classes worth a track on the timeline, in the order in which they were first heard. */
   heard = new Set();
   summary = null;
+  /** Counts the changes, so that a painter can tell whether there are any. */
+  revision = 0;
 
-  peaks = new Float32Array(1024);
-  peakCount = 0;
-  peakSeconds = 1;
+  peaks = new Series(Float32Array);
   loudest = 0;
+  spectrogram = null;
 
   get duration() {
-    return this.summary?.audio.duration ?? this.peakCount * this.peakSeconds;
+    return this.summary?.audio.duration ?? this.peaks.duration;
+  }
+
+  thresholdOf(label) {
+    return label === UNKNOWN ? null : (this.threshold ?? this.summary?.thresholds?.[label]);
+  }
+
+  setEvents(events, threshold) {
+    Object.assign(this, { events, threshold });
+    this.revision++;
   }
 
   add(item) {
+    this.revision++;
     if (item.type === "frame") this.#addFrame(item);
-    else if (item.type === "waveform") this.#addPeaks(item);
+    else if (item.type === "waveform") this.#addWaveform(item);
+    else if (item.type === "onset") this.#addEvent({ ...item, end: Infinity });
     else if (item.type === "event") this.#addEvent(item);
     else if (item.type === "summary") this.summary = item;
   }
 
-  #addFrame({ start, end, label, probabilities }) {
+  #addFrame(frame) {
+    const { start, end, label } = frame;
     // Labels may be any text, even "constructor", so the table has no prototype.
     const kept = Object.setPrototypeOf({}, null);
-    for (const [name, probability] of Object.entries(probabilities)) {
+    for (const [name, probability] of Object.entries(withUnknown(frame))) {
       if (probability >= KEPT_PROBABILITY) kept[name] = probability;
       if (probability >= HEARD_PROBABILITY || name === label) this.heard.add(name);
     }
@@ -36,32 +66,27 @@ export class Analysis {
   }
 
   #addEvent(event) {
+    const { events, ongoing } = this;
+    if (ongoing.has(event.label)) events.splice(events.lastIndexOf(ongoing.get(event.label)), 1);
+    if (event.end === Infinity) ongoing.set(event.label, event);
+    else ongoing.delete(event.label);
     // An event is sent when it ends, so it may have started before the last few.
-    const after = this.events.findLastIndex(({ start }) => start <= event.start);
-    this.events.splice(after + 1, 0, event);
+    events.splice(events.findLastIndex(({ start }) => start <= event.start) + 1, 0, event);
     this.heard.add(event.label);
   }
 
-  #addPeaks({ step, peaks }) {
-    const count = this.peakCount + peaks.length;
-    if (count > this.peaks.length) {
-      const grown = new Float32Array(2 * count);
-      grown.set(this.peaks);
-      this.peaks = grown;
-    }
-    this.peaks.set(peaks, this.peakCount);
+  #addWaveform({ step, peaks, spectrum }) {
+    this.peaks.append(peaks.map((peak) => [peak]), step);
     for (const peak of peaks) this.loudest = Math.max(this.loudest, peak);
-    this.peakCount = count;
-    this.peakSeconds = step;
+    if (spectrum) (this.spectrogram ??= new Spectrogram(spectrum.bands)).append(spectrum);
   }
 
   /** The level and the time of the loudest moment between two times. */
   peak(start, end) {
-    const { peaks, peakSeconds } = this;
-    const last = Math.min(Math.ceil(end / peakSeconds), this.peakCount);
-    let best = Math.floor(start / peakSeconds);
-    for (let index = best; index < last; index++) if (peaks[index] > peaks[best]) best = index;
-    return { level: peaks[best] ?? 0, seconds: best * peakSeconds };
+    const { values, step } = this.peaks;
+    let [best, last] = this.peaks.between(start, end);
+    for (let index = best; index < last; index++) if (values[index] > values[best]) best = index;
+    return { level: values[best] ?? 0, seconds: best * step };
   }
 
   /** The frames between two times, and one more on each side. */

@@ -15,8 +15,8 @@ class Problem extends Error {
 
 const LOST = "The connection to the server failed. Check that it is running, and try again.";
 
-export async function request(path, { headers = {}, ...options } = {}) {
-  if (key.get()) headers.Authorization = `Bearer ${key.get()}`;
+export async function request(path, { headers = {}, secret = key.get(), ...options } = {}) {
+  if (secret) headers.Authorization = `Bearer ${secret}`;
   const response = await fetch(path, { headers, ...options }).catch(connectionLost);
   if (response.ok) return response;
   const { status, statusText } = response;
@@ -29,7 +29,13 @@ function connectionLost(cause) {
   throw new Error(LOST, { cause });
 }
 
-export const get = async (path) => (await request(path)).json();
+export const get = async (path, signal) => (await request(path, { signal })).json();
+
+/** An open server ignores a wrong key everywhere but on its admin routes. */
+export const checkKey = (secret, signal) =>
+  request("admin/keys", { secret, signal }).catch((error) => {
+    if (error.status !== 403) throw error; // 403 is for a known key that may only classify
+  });
 
 export const post = (path, body) =>
   request(path, {
@@ -39,8 +45,18 @@ export const post = (path, body) =>
   });
 
 /** The browser sends `file` from disk, so its size costs the page nothing. */
-export const upload = (file, query, signal) =>
-  request(`classify?${new URLSearchParams(query)}`, { method: "POST", body: file, signal });
+async function upload(file, query, signal) {
+  // `fetch` would fail as it does for a lost connection.
+  await file.slice(0, 1).arrayBuffer().catch((cause) => {
+    throw new Error(`${file.name} has moved or changed. Choose it again.`, { cause });
+  });
+  return request(`classify?${new URLSearchParams(query)}`, { method: "POST", body: file, signal });
+}
+
+export async function findEvents(file, query, signal) {
+  const response = await upload(file, { ...query, frames: false }, signal);
+  return (await response.json().catch(connectionLost)).events;
+}
 
 /** Hands one line of results to `onItem`, and says whether it was the last. */
 function deliver(line, onItem) {

@@ -15,6 +15,8 @@ export function element(selector, properties = {}, ...children) {
 export const button = (text, onclick, properties = {}) =>
   element("button.small", { onclick, ...properties }, text);
 
+export const caution = (text) => element("span.chip.caution", {}, text);
+
 /** `columns` maps each heading to a function that gives a row's cell. */
 export function table(rows, columns) {
   const heading = (name) => element("th", { scope: "col" }, name);
@@ -32,23 +34,24 @@ export function table(rows, columns) {
   );
 }
 
-export function problemNote(error) {
+export function problemNote(error, ...buttons) {
   const wantsKey = [401, 403].includes(error.status);
   return element(
     "div.problem",
     { role: "alert" },
     element("p", {}, error.message),
     wantsKey && button("Enter a key", askForKey, { type: "button" }),
+    buttons,
   );
 }
 
 export const askForKey = () => byId("key-dialog").showModal();
 
 /** Makes `opener` open the hidden file `input`. The same file can be chosen twice in a row. */
-export function filePicker(opener, input, onFile) {
+export function filePicker(opener, input, onFiles) {
   opener.onclick = () => input.click();
   input.onchange = () => {
-    if (input.files.length) onFile(input.files[0]);
+    if (input.files.length) onFiles([...input.files]);
     input.value = "";
   };
 }

@@ -1,6 +1,9 @@
 export const percent = (share, digits = 0) =>
   Number.isFinite(share) ? `${(100 * share).toFixed(digits)}%` : "–";
 
+/** A share that someone chose, with all its digits: 0.004 is "0.4%". */
+export const exactPercent = (share) => `${Number((100 * share).toPrecision(10))}%`;
+
 export const count = (number, noun) =>
   `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 

@@ -1,51 +1,39 @@
-// Moves between the two pages, and keeps what they share: the key, the models and dropped files.
+// Moves between the two pages, and gives them what they share: the models and dropped files.
 
-import { get, key } from "./api.js";
-import { askForKey, byId, problemNote } from "./dom.js";
+import { get } from "./api.js";
+import { byId, problemNote } from "./dom.js";
+import "./key.js";
+import { latest } from "./latest.js";
 import * as listen from "./listen.js";
 import * as models from "./models.js";
 
 const PAGES = { listen, models };
+const restart = latest();
 let page = listen;
-let refreshes = 0;
 
 /** Addresses are `#listen`, `#models` and `#models/NAME`. */
 async function refresh() {
+  const signal = restart();
   const [asked, argument] = location.hash.slice(1).split("/");
   const name = Object.hasOwn(PAGES, asked) ? asked : "listen";
-  if (page !== PAGES[name]) page.viewer.pause();
+  if (page !== PAGES[name]) page.leave();
   page = PAGES[name];
   for (const link of document.querySelectorAll(".masthead a")) {
     link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   }
-  byId("key-button").textContent = key.get() ? "Key set" : "Key";
   byId("listen").hidden = page !== listen;
   if (page !== models) byId("models").hidden = true;
 
-  const number = ++refreshes;
   try {
-    const catalogue = await get("models");
-    if (number !== refreshes) return;
+    page.show(await get("models", signal), argument, signal);
     byId("problem").replaceChildren();
-    page.show(catalogue, argument);
     byId(name).hidden = false;
   } catch (error) {
-    if (number !== refreshes) return;
+    if (signal.aborted) return;
     byId("problem").replaceChildren(problemNote(error));
     byId("models").hidden = true;
   }
 }
-
-const keyForm = byId("key-dialog").querySelector("form");
-keyForm.elements.key.value = key.get();
-keyForm.onsubmit = async (submit) => {
-  submit.preventDefault();
-  key.set(keyForm.elements.key.value.trim());
-  byId("key-dialog").close();
-  await refresh();
-  if (page.viewer.file && page.viewer.node.querySelector(".problem")) page.open(page.viewer.file);
-};
-byId("key-button").onclick = askForKey;
 
 for (const button of document.querySelectorAll("[data-close]")) {
   button.onclick = () => button.closest("dialog").close();
@@ -54,19 +42,25 @@ for (const button of document.querySelectorAll("[data-close]")) {
 document.ondragover = (drag) => {
   if (!drag.dataTransfer.types.includes("Files")) return;
   drag.preventDefault();
-  document.body.classList.add("dropping");
+  if (page.chooseButton.disabled) drag.dataTransfer.dropEffect = "none";
+  else document.body.classList.add("dropping");
 };
 document.ondragleave = () => document.body.classList.remove("dropping");
 document.ondrop = (drop) => {
-  const [file] = drop.dataTransfer.files;
-  if (!file) return;
+  const items = [...drop.dataTransfer.items].filter(({ kind }) => kind === "file");
+  if (!items.length) return;
   drop.preventDefault();
   document.body.classList.remove("dropping");
-  if (!drop.dataTransfer.items[0].webkitGetAsEntry()?.isDirectory) return page.open(file);
-  const advice = "That is a folder. Drop one recording, or run `earmark classify` on the folder.";
-  page.viewer.clear(problemNote(new Error(advice)));
+  const files = items.filter((item) => !item.webkitGetAsEntry()?.isDirectory);
+  page.open(files.map((item) => item.getAsFile()));
+  if (files.length === items.length) return;
+  page.viewer.note("Folders are left out. Drop their files, or run `earmark classify` on them.");
 };
 
 addEventListener("hashchange", refresh);
 addEventListener("registrychange", refresh);
+addEventListener("keychange", async () => {
+  await refresh();
+  page.viewer.retry();
+});
 refresh();

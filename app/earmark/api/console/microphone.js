@@ -7,17 +7,33 @@ const REFUSALS = {
 // Browsers tune microphones for calls, by removing the very sounds that are wanted here.
 const UNPROCESSED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 
-/** An open microphone. After `start`, `recording` resolves to a file once it stops or is lost. */
+const PART_MILLISECONDS = 10_000; // finished parts are the browser's to keep, on disk if need be
+
+/** A recording made here, which exists nowhere else until it is downloaded. */
+export class Take extends File {
+  constructor(parts, began) {
+    const type = parts[0]?.type ?? "";
+    const local = new Date(began - began.getTimezoneOffset() * 60_000).toISOString();
+    const time = local.slice(0, 19).replace(/[-:]/g, "").replace("T", "_");
+    super(parts, `recording_${time}.${type.match(/ogg|mp4/) ?? "webm"}`, { type });
+  }
+}
+
 export class Microphone {
-  static async open() {
+  /** It is on until `signal` aborts, even if that happens while the browser asks for permission. */
+  static async open(signal) {
     if (!isSecureContext) {
       throw new Error("Browsers allow the microphone only over HTTPS or on localhost.");
     }
-    try {
-      return new Microphone(await navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED }));
-    } catch (cause) {
+    const asked = navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED });
+    const media = await asked.catch((cause) => {
       throw new Error(REFUSALS[cause.name] ?? cause.message, { cause });
-    }
+    });
+    const microphone = new Microphone(media);
+    signal.addEventListener("abort", () => microphone.stop());
+    if (signal.aborted) microphone.stop();
+    signal.throwIfAborted();
+    return microphone;
   }
 
   constructor(media) {
@@ -25,13 +41,12 @@ export class Microphone {
     this.recorder = new MediaRecorder(media);
   }
 
-  start() {
-    const parts = [];
+  /** Resolves to a `Take` once the microphone stops or is lost. */
+  record() {
+    const [parts, began] = [[], new Date()];
     this.recorder.ondataavailable = ({ data }) => parts.push(data);
-    this.recording = new Promise((resolve) => {
-      this.recorder.onstop = () => resolve(new File(parts, "Recording", { type: parts[0]?.type }));
-    });
-    this.recorder.start();
+    this.recorder.start(PART_MILLISECONDS);
+    return new Promise((resolve) => (this.recorder.onstop = () => resolve(new Take(parts, began))));
   }
 
   /** Resolves to a sample rate, and the port on which mono samples will arrive. */

@@ -1,42 +1,56 @@
 // The models page: one model's versions and history, and two versions side by side.
 
-import { get, key, request } from "./api.js";
-import { button, byId, element, filePicker, problemNote, save, table } from "./dom.js";
-import { date, percent } from "./format.js";
 import { promote, rollBack } from "./alias-dialog.js";
-import { offerReferences } from "./references.js";
+import { button, byId, caution, element, filePicker, table } from "./dom.js";
+import { count, date, exactPercent, percent } from "./format.js";
+import { historyOf } from "./history.js";
+import { offerReferences, pinned } from "./references.js";
+import { showReport } from "./report.js";
 import { Viewer } from "./viewer.js";
 
 const choices = [byId("first"), byId("second")];
-const caution = (text) => element("span.chip.caution", {}, text);
+let models = [];
 let shown = null;
 
+export const chooseButton = byId("compare-choose");
 export const viewer = new Viewer(byId("compared"));
+export const leave = () => viewer.pause();
 
-export function open(file) {
-  viewer.classify(file, ...choices.map((choice) => choice.value));
+export function open(files) {
+  viewer.classify(files, choices.map((choice) => pinned(choice.value, models)));
   choices[0].scrollIntoView({ block: "start" });
 }
 
-filePicker(byId("compare-choose"), byId("compare-file"), open);
-for (const choice of choices) choice.onchange = () => viewer.file && open(viewer.file);
+filePicker(chooseButton, byId("compare-file"), open);
+for (const choice of choices) choice.onchange = () => viewer.files.length && open(viewer.files);
 
-export function show({ models, default: fallback }, name = fallback.split(/[@:]/)[0]) {
-  const model = models.find((model) => model.name === name) ?? models[0];
-  if (!model) throw new Error("The registry has no models. Add one with `earmark train`.");
+function find(name, fallback) {
+  if (!models.length) throw new Error("The registry has no models. Add one with `earmark train`.");
+  const named = (wanted) => models.find((model) => model.name === wanted);
+  if (!name) return named(fallback.split(/[@:]/)[0]) ?? models[0];
+  if (named(name)) return named(name);
+  const names = models.map((model) => model.name).join(", ");
+  throw new Error(`There is no such model as ${name}. The models are: ${names}.`);
+}
+
+export function show(catalogue, name, signal) {
+  models = catalogue.models;
+  const model = find(name, catalogue.default);
   const link = ({ name }) =>
     element("a", { href: `#models/${name}`, ariaCurrent: name === model.name || null }, name);
   byId("model-names").replaceChildren(...models.map(link));
   byId("model-name").textContent = model.name;
-  byId("rollback").onclick = () => rollBack(model);
+  byId("rollback").onclick = () => rollBack(model.name);
   if (JSON.stringify(model) !== JSON.stringify(shown)) showVersions(model);
 
   if (model.name !== shown?.name) {
     viewer.clear();
-    for (const choice of choices) choice.replaceChildren();
+    for (const node of [...choices, byId("history")]) node.replaceChildren();
   }
   shown = model;
-  showHistory(model);
+  historyOf(model.name, signal).then((history) => {
+    if (!signal.aborted) byId("history").replaceChildren(history);
+  });
 
   const numbers = model.versions.map(({ version }) => version);
   const current = model.aliases.production ?? numbers[0];
@@ -58,20 +72,26 @@ function versionsTable(model) {
       .map(([alias]) => element("span.chip", {}, alias)),
     ...Object.entries(model.canaries)
       .filter(([, canary]) => canary.version === version)
-      .map(([alias, { share }]) => caution(`${percent(share)} of ${alias}`)),
+      .map(([alias, { share }]) => caution(`${exactPercent(share)} of ${alias}`)),
   ];
   const actions = (version) => {
     const action = (text, act, properties) =>
       button(text, act, { ariaLabel: `${text} ${model.name}:${version.version}`, ...properties });
     return [
       action("Report", () => showReport(version), { disabled: !version.has_report }),
-      action("Promote", () => promote(model, version.version)),
+      action("Promote", () => promote(model.name, version.version)),
     ];
   };
   return table(model.versions.toReversed(), {
     Version: (v) => element("div.row", {}, element("b", {}, String(v.version)), aliases(v)),
-    Accuracy: (v) =>
-      element("span", { title: v.metrics.description ?? "" }, percent(v.metrics.accuracy, 1)),
+    Accuracy: ({ metrics, warnings }) => [
+      element("span", { title: metrics.description ?? "" }, percent(metrics.accuracy, 1)),
+      warnings.length &&
+        element("details", {}, [
+          element("summary.caution", {}, count(warnings.length, "warning")),
+          ...warnings.map((warning) => element("p.caution", {}, warning)),
+        ]),
+    ],
     "Macro F1": (v) => percent(v.metrics.macro_f1, 1),
     Classes: ({ labels }) =>
       element("details", {}, [
@@ -82,52 +102,4 @@ function versionsTable(model) {
     Published: (v) => date(v.created_at),
     Actions: (v) => element("div.row", {}, actions(v)),
   });
-}
-
-function describe({ action, version, alias, previous, share }) {
-  const from = previous ? ` from version ${previous}` : "";
-  return {
-    publish: `Published version ${version}`,
-    promote: `Moved ${alias}${from} to version ${version}`,
-    rollback: `Rolled ${alias} back${from} to version ${version}`,
-    canary: `Sent ${percent(share)} of ${alias} to version ${version}`,
-    end_canary: `Ended the canary of ${alias}, version ${version}`,
-    unalias: `Removed ${alias} from version ${version}`,
-    delete: `Deleted version ${version}`,
-  }[action];
-}
-
-async function showHistory({ name }) {
-  let content = element("p.muted", {}, "An admin key shows who moved which alias, when and why.");
-  try {
-    if (key.get()) {
-      content = table((await get(`admin/models/${name}/history`)).toReversed(), {
-        When: (change) => date(change.at),
-        What: (change) => [describe(change), " ", change.forced && caution("forced")],
-        Who: (change) => change.actor,
-        Why: (change) => [change.reason, element("p.muted", {}, change.overridden)],
-      });
-    }
-  } catch (error) {
-    if (![401, 403].includes(error.status)) content = problemNote(error);
-  }
-  if (name === shown.name) byId("history").replaceChildren(content);
-}
-
-async function showReport({ name, version }) {
-  try {
-    // A frame cannot send the key, so the report is fetched here and written into one.
-    const report = await (await request(`models/${name}/versions/${version}/report`)).text();
-    const dialog = byId("report-dialog");
-    const frame = element("iframe", { title: "Training report", sandbox: "allow-same-origin" });
-    frame.onload = () => (frame.contentDocument.documentElement.innerHTML = report);
-    frame.src = new URL("report.html", import.meta.url);
-    byId("report-title").textContent = `${name}:${version}`;
-    byId("report-save").onclick = () => save(report, `${name}-${version}.html`);
-    dialog.onclose = () => frame.remove();
-    dialog.append(frame);
-    dialog.showModal();
-  } catch (error) {
-    byId("problem").replaceChildren(problemNote(error));
-  }
 }

@@ -1,3 +1,5 @@
+import { Playback } from "./playback.js";
+
 const HUES = [185, 55, 275, 15, 135, 235, 335, 90, 305, 160];
 const MIN_SPAN_SECONDS = 2;
 const LIVE_SPAN_SECONDS = 20;
@@ -9,7 +11,7 @@ const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
  * It sends "change" at most once for each repaint.
  */
 export class Player extends EventTarget {
-  audio = new Audio();
+  playback = new Playback();
   duration = 0;
   live = false;
   /** The event that was last played, until the playhead is moved. */
@@ -23,36 +25,25 @@ export class Player extends EventTarget {
   /** `signal` ends playback and frees the file. */
   constructor(signal) {
     super();
+    const { audio } = this.playback;
     for (const type of ["play", "pause", "error", "loadedmetadata"]) {
-      this.audio.addEventListener(type, () => this.changed());
+      audio.addEventListener(type, () => this.changed());
     }
-    this.audio.ontimeupdate = () => this.#advance(); // a hidden tab does not repaint
-    this.audio.onended = () => this.#finish();
-    signal.addEventListener("abort", () => {
-      this.audio.pause();
-      URL.revokeObjectURL(this.audio.src);
-    });
-  }
-
-  /** An <audio> element reads the file as it plays, and never decodes all of it. */
-  load(file) {
-    this.audio.preload = "metadata";
-    this.audio.src = URL.createObjectURL(file);
+    audio.ontimeupdate = () => this.#advance(); // a hidden tab does not repaint
+    audio.onended = () => this.#finish();
+    signal.addEventListener("abort", () => this.playback.close());
   }
 
   /** Until the length is final, the browser's estimate keeps the axis still as results fill it. */
   measure(seconds, isFinal) {
-    const estimate = Number.isFinite(this.audio.duration) ? this.audio.duration : 0;
+    const { duration } = this.playback.audio;
+    const estimate = Number.isFinite(duration) ? duration : 0;
     this.duration = isFinal ? seconds : Math.max(this.duration, seconds, estimate);
     this.changed();
   }
 
-  get playable() {
-    return Boolean(this.audio.src) && !this.audio.error;
-  }
-
   get playing() {
-    return this.playable && !this.audio.paused;
+    return this.playback.playing;
   }
 
   get position() {
@@ -98,14 +89,14 @@ export class Player extends EventTarget {
     if (!this.playing) return;
     const wasVisible = this.#isVisible(this.#position);
     const stop = this.event?.end ?? Infinity;
-    this.#position = Math.min(this.audio.currentTime, stop);
-    if (this.#position === stop) this.audio.pause();
+    this.#position = clamp(this.playback.seconds, this.#position, stop);
+    if (this.#position === stop) this.playback.pause();
     else if (wasVisible) this.#reveal(this.#position);
   }
 
   /** Audio pauses itself at its end, which usually falls between two calls of `#advance`. */
   #finish() {
-    if (this.audio.ended) this.#position = this.event?.end ?? this.duration;
+    if (this.playback.audio.ended) this.#position = this.event?.end ?? this.duration;
     this.changed();
   }
 
@@ -117,23 +108,21 @@ export class Player extends EventTarget {
     if (!this.#isVisible(seconds)) this.show(seconds - this.view.span / 10, this.view.span);
   }
 
-  seek(seconds) {
+  seek(seconds, play = this.playing) {
     this.#position = clamp(seconds, 0, this.duration);
     this.event = null;
-    if (this.playable) this.audio.currentTime = this.#position;
+    if (play && this.playback.playable) this.playback.play(this.#position);
     this.#reveal(this.#position);
     this.changed();
   }
 
   play(start) {
-    this.seek(start);
-    // A format that cannot be played shows in `audio.error`, and an interrupted start is no fault.
-    if (this.playable) this.audio.play().catch(() => this.changed());
+    this.seek(start, true);
   }
 
   toggle() {
-    if (this.playing) this.audio.pause();
-    else this.play(this.audio.ended || this.#position >= this.duration ? 0 : this.#position);
+    if (this.playing) this.playback.pause();
+    else this.play(this.#position >= this.duration ? 0 : this.#position);
   }
 
   show(start, span) {

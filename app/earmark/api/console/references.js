@@ -9,3 +9,10 @@ export function offerReferences(select, models, fallback) {
   select.replaceChildren(...[...all].map((reference) => new Option(reference)));
   select.value = all.has(before) ? before : fallback;
 }
+
+/** The version that a reference names. Sent as an alias, a request might go to its canary. */
+export function pinned(reference, models) {
+  const [name, alias = "production"] = reference.split("@");
+  const version = models.find((model) => model.name === name)?.aliases[alias];
+  return version ? `${name}:${version}` : reference;
+}

@@ -1,45 +1,49 @@
-import { Analysis, ranked } from "./analysis.js";
-import { classify, upload } from "./api.js";
+import { Analysis, ranked, withUnknown } from "./analysis.js";
+import { classify } from "./api.js";
 import { button, element, problemNote, save } from "./dom.js";
+import { EventList } from "./event-list.js";
+import { EXPORTS } from "./exports.js";
 import { clock, count, percent } from "./format.js";
-import { Timeline, labelTag, tint } from "./timeline.js";
+import { Take } from "./microphone.js";
+import { className, tint } from "./tags.js";
+import { Threshold } from "./threshold.js";
+import { Timeline } from "./timeline.js";
 
 const BARS = 4;
-const EVENTS_A_PAGE = 24;
-const EXPORTS = [
-  ["CSV", "csv", ".csv"],
-  ["Raven", "raven", ".selections.txt"],
-  ["Audacity", "audacity", ".labels.txt"],
-];
 
 /** A card with one model's answer for one recording, which fills in as results arrive. */
 export class Result {
   analysis = new Analysis();
-  #eventLimit = EVENTS_A_PAGE;
-  #eventButtons = new Map();
+  #file = null;
+  #working = null;
+  #failed = false;
+  #name = element("bdi");
   #version = element("span.chip", { hidden: true });
+  #download = button("Download", () => save(this.#file, this.#file.name), { hidden: true });
   #answer = element("h2.answer");
-  #facts = element("p.facts.muted", { role: "status" });
+  #facts = element("p.facts.muted", { role: "status" }, "Waiting…");
   #bars = element("ol.bars", { ariaLabel: "Most probable classes" });
   #notes = element("div.notes");
-  #unplayable = element("p.note", {}, "There is no sound: this browser cannot play this format.");
+  #again = button("Try again", () => this.classify(), { hidden: true });
+  #unplayable = element("p.note", {}, [
+    "There is no sound: this browser cannot play this format, or the file has moved.",
+  ]);
   #eventCount = element("h3");
   #exports = element("div.row");
-  #events = element("ol.events", { ariaLabel: "Events" });
-  #more = button("Show more events", () => {
-    this.#eventLimit *= 4;
-    this.player.changed();
-  });
+  #threshold = element("div");
 
-  constructor(name, player, signal) {
-    Object.assign(this, { player, signal, timeline: new Timeline(this.analysis, player, signal) });
-    const source = element("p.name.row", {}, element("bdi", {}, name), this.#version);
+  constructor(name, model, player, signal) {
+    Object.assign(this, { model, player, signal });
+    this.timeline = new Timeline(this.analysis, player, signal);
+    this.events = new EventList(player);
+    this.#name.textContent = name;
+    const source = element("p.name.row", {}, this.#name, this.#version, this.#download);
     this.body = element("div.stack", { hidden: true }, [
       this.timeline.node,
       this.#unplayable,
       element("div.row.spread", {}, this.#eventCount, this.#exports),
-      this.#events,
-      this.#more,
+      this.#threshold,
+      this.events.node,
     ]);
     this.node = element("article.result.card.stack", { ariaBusy: "true" }, [
       element("header", {}, element("div", {}, source, this.#answer, this.#facts), this.#bars),
@@ -54,45 +58,71 @@ export class Result {
     });
   }
 
+  /** Live results have a file only once the microphone has stopped. */
+  setFile(file) {
+    this.#file = file;
+    this.#name.textContent = file.name;
+    this.#download.hidden = !(file instanceof Take);
+    this.#again.hidden = false;
+  }
+
   add = (item) => {
     this.analysis.add(item);
     this.player.measure(this.analysis.duration, item.type === "summary");
   };
 
-  async classify(file, model) {
-    await this.follow(classify(file, model, this.add, this.signal), "Sending…", "Classifying…");
-    if (this.analysis.events.length && this.analysis.summary) this.#offerExports(file);
+  classify() {
+    Object.assign(this.analysis, new Analysis());
+    const finished = classify(this.#file, this.model, this.add, this.signal);
+    return this.follow(finished, "Sending…", "Classifying…");
+  }
+
+  async retry() {
+    if (this.#failed && this.#file) await this.classify();
   }
 
   /** Shows `waiting` until the first result, `working` until the last, then how it ended. */
   async follow(finished, waiting, working) {
+    this.node.ariaBusy = "true";
+    this.#notes.replaceChildren();
     this.#facts.textContent = waiting;
-    this.working = working;
+    [this.#working, this.#failed] = [working, false];
     try {
-      await finished;
+      await finished.finally(() => (this.#working = null));
       this.#conclude(this.analysis.summary);
     } catch (error) {
+      this.#failed = true;
       this.#answer.textContent = this.#facts.textContent = "";
       this.#bars.replaceChildren();
-      this.#notes.append(problemNote(error));
+      const isRefusal = error.status < 500 && ![408, 429].includes(error.status);
+      this.#notes.append(problemNote(error, !isRefusal && this.#again));
     }
-    this.working = null;
     this.#update();
     this.node.ariaBusy = "false";
   }
 
   #conclude({ model, audio, warnings }) {
-    this.#showAnswer(this.analysis.summary);
-    Object.assign(this.#version, { hidden: false, textContent: `${model.name}:${model.version}` });
+    const version = `${model.name}:${model.version}`;
+    this.#showAnswer(this.analysis.summary.label, withUnknown(this.analysis.summary));
+    Object.assign(this.#version, { hidden: false, textContent: version });
     this.#facts.textContent = [
       clock(audio.duration),
       `${audio.sample_rate / 1000} kHz`,
       count(audio.channels, "channel"),
     ].join(" · ");
     this.#notes.append(...warnings.map((warning) => element("p.note", {}, warning)));
+
+    const stem = this.#file.name.replace(/\.\w+$/, "");
+    const saveAs = ({ title, suffix, write }) =>
+      button(title, () => save(write(this.analysis.events, audio), stem + suffix));
+    this.#exports.append(element("span.muted", {}, "Save as"), ...EXPORTS.map(saveAs));
+    const repaint = () => this.#update();
+    this.#threshold.append(
+      new Threshold(this.analysis, this.#file, version, this.signal, repaint).node,
+    );
   }
 
-  #showAnswer({ label, probabilities }) {
+  #showAnswer(label, probabilities) {
     const best = ranked(probabilities).slice(0, BARS);
     this.#answer.textContent = label ?? (best.length ? "None of its classes" : "Silence");
     this.#answer.classList.toggle("muted", label === null);
@@ -100,7 +130,7 @@ export class Result {
       ...best.map(([name, probability]) => {
         const bar = tint(element("span.bar"), name, this.player);
         bar.style.setProperty("--share", probability);
-        return element("li", { title: name }, element("bdi", {}, name), bar, percent(probability));
+        return element("li", {}, className(name), bar, percent(probability));
       }),
     );
   }
@@ -110,53 +140,12 @@ export class Result {
     this.body.hidden = !analysis.duration;
     if (this.body.hidden) return;
     this.timeline.update();
-    this.#unplayable.hidden = !player.audio.error;
-    this.#listEvents();
-    if (!this.working) return;
-    if (this.#facts.textContent !== this.working) this.#facts.textContent = this.working;
-    if (player.live && analysis.frames.length) this.#showAnswer(analysis.frames.at(-1));
-  }
-
-  #listEvents() {
-    const { events } = this.analysis;
-    this.#eventCount.textContent = count(events.length, "event");
-    this.#more.hidden = events.length <= this.#eventLimit;
-    const limit = this.#eventLimit;
-    const listed = this.player.live ? events.slice(-limit) : events.slice(0, limit);
-    // Buttons that stay are left where they are, so that they keep the focus.
-    const buttons = new Map(listed.map((e) => [e, this.#eventButtons.get(e) ?? this.#button(e)]));
-    for (const [event, item] of this.#eventButtons) if (!buttons.has(event)) item.remove();
-    let next = this.#events.firstChild;
-    for (const item of buttons.values()) {
-      if (item === next) next = next.nextSibling;
-      else this.#events.insertBefore(item, next);
-    }
-    this.#eventButtons = buttons;
-  }
-
-  #button(event) {
-    const { label, start, end, probability } = event;
-    const play = element("button", { onclick: () => this.player.playEvent(event), title: label }, [
-      labelTag(label, this.player),
-      element("span.muted", {}, `${clock(start)} – ${clock(end)}`),
-      element("span.muted", {}, percent(probability)),
-    ]);
-    return element("li", {}, play);
-  }
-
-  #offerExports(file) {
-    const model = this.#version.textContent;
-    const saveAs = async (format, suffix) => {
-      try {
-        const response = await upload(file, { model, format }, this.signal);
-        save(await response.blob(), file.name.replace(/\.\w+$/, "") + suffix);
-      } catch (error) {
-        this.#notes.append(problemNote(error));
-      }
-    };
-    this.#exports.append(
-      element("span.muted", {}, "Save as"),
-      ...EXPORTS.map(([title, format, suffix]) => button(title, () => saveAs(format, suffix))),
-    );
+    this.#unplayable.hidden = !player.playback.audio.error;
+    this.#eventCount.textContent = count(analysis.events.length, "event");
+    this.events.show(analysis.events);
+    if (!this.#working) return;
+    if (this.#facts.textContent !== this.#working) this.#facts.textContent = this.#working;
+    const frame = analysis.frames.at(-1);
+    if (player.live && frame) this.#showAnswer(frame.label, frame.probabilities);
   }
 }

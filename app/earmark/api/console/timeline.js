@@ -1,13 +1,14 @@
-import { ranked } from "./analysis.js";
+import { UNKNOWN, nameOf, ranked } from "./analysis.js";
 import { button, element } from "./dom.js";
 import { clock, percent } from "./format.js";
-import { AXIS_HEIGHT, TRACK_HEIGHT, WAVE_HEIGHT, plot } from "./plot.js";
+import { AXIS_HEIGHT, TRACKS_TOP, TRACK_HEIGHT, plot } from "./plot.js";
+import { labelTag } from "./tags.js";
 
 const MAX_TRACKS = 10;
 const TOP_CLASS_BONUS = 0.5; // or one sound's synonyms (Animal, Dog, Bark) would fill the tracks
 const SLACK_PIXELS = 4; // for a click that misses an event, or moves, by a little
 
-/** The waveform and class tracks of one analysis, worked by pointer or keyboard. */
+/** The waveform, spectrogram and class tracks of one analysis, worked by pointer or keyboard. */
 export class Timeline {
   #tracks = [];
   #painted = "";
@@ -43,8 +44,9 @@ export class Timeline {
       this.surface,
     );
     this.surface.ariaDescription = "Space plays, N and P play events, plus and minus zoom.";
-    this.node.style.setProperty("--wave", `${WAVE_HEIGHT}px`);
+    this.node.style.setProperty("--tracks-top", `${TRACKS_TOP}px`);
     this.node.style.setProperty("--track", `${TRACK_HEIGHT}px`);
+    this.node.style.setProperty("--axis", `${AXIS_HEIGHT}px`);
     this.#followPointer();
     this.#followKeys();
 
@@ -61,18 +63,17 @@ export class Timeline {
     // Playback moves only the playhead, so the canvas is left alone until one of these changes.
     const state = String([
       [start, span, surface.clientWidth, devicePixelRatio, getComputedStyle(surface).color],
-      [analysis.frames.length, analysis.events.length, analysis.peakCount, !analysis.summary],
+      analysis.revision,
     ]);
     if (state !== this.#painted) {
       this.#painted = state;
       this.#chooseTracks();
-      surface.style.height = `${WAVE_HEIGHT + this.#tracks.length * TRACK_HEIGHT + AXIS_HEIGHT}px`;
-      plot(this.#canvas, analysis, this.#tracks, player);
+      plot(this.#canvas, analysis, this.#trackBottoms(), player);
     }
     this.#playhead.style.left = `${(100 * (player.position - start)) / span}%`;
     this.#playhead.hidden = !player.position;
     this.toggle.textContent = player.playing ? "Pause" : "Play";
-    this.toggle.disabled = !player.playable;
+    this.toggle.disabled = !player.playback.playable;
     for (const zoom of this.zooms) zoom.disabled = player.live;
     this.#readout.textContent = this.#describe(
       this.#hover ?? (player.live ? player.duration : player.position),
@@ -86,7 +87,8 @@ export class Timeline {
 
   #describe(seconds) {
     const best = ranked(this.analysis.nearestFrame(seconds)?.probabilities ?? {}).slice(0, 2);
-    return [clock(seconds), ...best.map(([label, p]) => `${label} ${percent(p)}`)].join(" · ");
+    const classes = best.map(([label, probability]) => `${nameOf(label)} ${percent(probability)}`);
+    return [clock(seconds), ...classes].join(" · ");
   }
 
   /** With more classes than tracks, the strongest in view get them. Those that stay do not move. */
@@ -104,11 +106,18 @@ export class Timeline {
     const added = [...strengths.keys()].filter((l) => wanted.has(l) && !this.#tracks.includes(l));
     if (!added.length) return;
     const kept = this.#tracks.map((label) => (wanted.has(label) ? label : added.shift()));
-    this.#tracks = [...kept, ...added];
-    this.player.setTracks(this, this.#tracks);
+    this.#tracks = [...kept, ...added].sort((a, b) => (a === UNKNOWN) - (b === UNKNOWN));
+    this.player.setTracks(this, this.#tracks.filter((label) => label !== UNKNOWN));
     this.#names.replaceChildren(
-      ...this.#tracks.map((label) => element("li", { title: label }, labelTag(label, this.player))),
+      ...this.#tracks.map((label) => element("li", {}, labelTag(label, this.player))),
     );
+  }
+
+  /** Maps each track's label to where it ends. A long name makes its track higher. */
+  #trackBottoms() {
+    const { top } = this.surface.getBoundingClientRect();
+    const bottom = (index) => this.#names.children[index].getBoundingClientRect().bottom - top;
+    return new Map(this.#tracks.map((label, index) => [label, bottom(index)]));
   }
 
   #secondsAt({ clientX }) {
@@ -119,7 +128,8 @@ export class Timeline {
 
   #eventAt(pointer) {
     const down = pointer.clientY - this.surface.getBoundingClientRect().top;
-    const label = this.#tracks[Math.floor((down - WAVE_HEIGHT) / TRACK_HEIGHT)];
+    if (down < TRACKS_TOP) return null;
+    const [label] = [...this.#trackBottoms()].find(([, bottom]) => down < bottom) ?? [];
     const seconds = this.#secondsAt(pointer);
     const slack = (SLACK_PIXELS * this.player.view.span) / this.surface.clientWidth;
     return this.analysis.events.find(
@@ -131,29 +141,29 @@ export class Timeline {
   #followPointer() {
     const { player, surface } = this;
     const pan = (seconds) => player.show(player.view.start + seconds, player.view.span);
-    let press = null;
+    let drag = null;
     surface.onpointerdown = (pointer) => {
       if (pointer.button !== 0) return;
-      press = { clientX: pointer.clientX, seconds: this.#secondsAt(pointer), dragged: false };
+      drag = { clientX: pointer.clientX, seconds: this.#secondsAt(pointer), dragged: false };
       surface.setPointerCapture(pointer.pointerId);
     };
     surface.onpointermove = (pointer) => {
-      if (press && Math.abs(pointer.clientX - press.clientX) > SLACK_PIXELS) press.dragged = true;
-      if (press?.dragged) pan(press.seconds - this.#secondsAt(pointer));
+      if (drag && Math.abs(pointer.clientX - drag.clientX) > SLACK_PIXELS) drag.dragged = true;
+      if (drag?.dragged) pan(drag.seconds - this.#secondsAt(pointer));
       this.#hover = this.#secondsAt(pointer);
       surface.classList.toggle("on-event", Boolean(this.#eventAt(pointer)));
       player.changed();
     };
     surface.onpointerup = (pointer) => {
-      if (press && !press.dragged) {
+      if (drag && !drag.dragged) {
         const event = this.#eventAt(pointer);
         if (event) player.playEvent(event);
-        else player.play(press.seconds);
+        else player.play(drag.seconds);
       }
-      press = null;
+      drag = null;
     };
     surface.onpointerleave = () => {
-      press = this.#hover = null;
+      drag = this.#hover = null;
       player.changed();
     };
     surface.onwheel = (wheel) => {
@@ -198,14 +208,3 @@ export class Timeline {
     };
   }
 }
-
-/** Gives `node` the class's colour as `--colour`, and notes the class for when that changes. */
-export function tint(node, label, player) {
-  node.dataset.label = label;
-  node.style.setProperty("--colour", player.colour(label));
-  return node;
-}
-
-/** A class's name behind a dot of its colour. */
-export const labelTag = (label, player) =>
-  tint(element("span.tag", {}, element("bdi", {}, label)), label, player);

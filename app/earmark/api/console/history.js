@@ -1,0 +1,50 @@
+import { get, key } from "./api.js";
+import { comparisonNotes } from "./comparison.js";
+import { caution, element, problemNote, table } from "./dom.js";
+import { date, exactPercent } from "./format.js";
+
+/** A table of a model's changes, newest first, or a note that says why there is none. */
+export async function historyOf(name, signal) {
+  const locked = element("p.muted", {}, "An admin key shows who moved which alias, when and why.");
+  if (!key.get()) return locked;
+  try {
+    const changes = await get(`admin/models/${name}/history`, signal);
+    return table(changes.toReversed(), {
+      When: (change) => date(change.at),
+      What: (change) => [
+        element("p", {}, describe(change, changes), " ", change.forced && caution("forced")),
+        change.comparison && comparison(change),
+      ],
+      Who: (change) => change.actor,
+      Why: ({ reason, overridden }) => [reason, overridden && element("p.muted", {}, overridden)],
+    });
+  } catch (error) {
+    return error.status === 403 ? locked : problemNote(error);
+  }
+}
+
+const comparison = (change) =>
+  element("details", {}, [
+    element("summary.muted", {}, change.comparison.compared ? "Compared" : "Not compared"),
+    element("div.stack", {}, comparisonNotes(change)),
+  ]);
+
+function describe(change, changes) {
+  const { action, version, alias, previous, share } = change;
+  if (action === "end_canary") {
+    // Its own entry names the version that the alias kept.
+    const earlier = changes.slice(0, changes.indexOf(change));
+    const start = earlier.findLast((other) => other.action === "canary" && other.alias === alias);
+    return `Ended the canary of ${alias}, version ${start.version}`;
+  }
+  if (action === "promote" && previous === version) return `Kept ${alias} at version ${version}`;
+  const from = previous ? ` from version ${previous}` : "";
+  return {
+    publish: `Published version ${version}`,
+    promote: `Moved ${alias}${from} to version ${version}`,
+    rollback: `Rolled ${alias} back${from} to version ${version}`,
+    canary: `Sent ${exactPercent(share)} of ${alias} to version ${version}`,
+    unalias: `Removed ${alias} from version ${version}`,
+    delete: `Deleted version ${version}`,
+  }[action];
+}
