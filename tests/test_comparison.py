@@ -48,16 +48,21 @@ def test_two_swapped_folders_are_refused(promote, held_out, activation):
     learned = () if held_out else OLD
     current = tone_bundle(TONES, learned, activation), tone_clips(OLD, held_out=held_out)
     candidate = tone_bundle(SWAPPED, learned, activation), tone_clips(OLD, SWAPPED, held_out)
-    with pytest.raises(PromotionRefused, match=r"75\.0% against 100\.0%.*hears 'a', 'b'"):
+    with pytest.raises(PromotionRefused, match=r"75\.0% against 100\.0%.*swap 'a' and 'b'"):
         promote(current, candidate)
     forced = promote.registry.promote("tones", 2, force=True)
     assert forced.comparison.worse and forced == promote.registry.history("tones")[-1]
 
 
-def test_a_swap_is_refused_though_all_clips_are_of_one_recording(promote):
+def test_a_swap_is_refused_though_only_the_candidate_has_clips(promote):
+    with pytest.raises(PromotionRefused, match="swap 'a' and 'b'"):
+        promote((tone_bundle(), None), (tone_bundle(SWAPPED), tone_clips(range(24), SWAPPED)))
+
+
+def test_a_gross_loss_is_refused_though_all_clips_are_of_one_recording(promote):
     current = tone_bundle(), tone_clips(OLD, source=lambda digest: 0)
     with pytest.raises(PromotionRefused):
-        promote(current, (tone_bundle(SWAPPED), None))
+        promote(current, (tone_bundle("aaaaefgh"), None))
 
 
 def test_one_lost_class_among_many_is_refused_even_on_training_clips(promote):

@@ -1,6 +1,7 @@
 """Two versions on the same labelled clips: for promotion, and for `earmark compare`."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from earmark.runtime.scoring import Runner
 SIGNIFICANCE = 0.05
 GROSS_LOSS = 0.15  # of accuracy
 CLASS_LOSS = 0.75  # of one class's clips
+MIN_SWAPPED_CLIPS = 6
 FEW_SOURCES = 12  # with fewer, even a gross loss may not be beyond chance by source
 SECONDS_FOR_EACH_SET = 30
 HALF_DIGEST = 1 << 24  # `training.files` holds 48 bits of each digest, as two float32s
@@ -61,10 +63,11 @@ def compare(
         Model(current.bundle, load(current.bundle)),
     )
     owners = [current] if current.version.clips == candidate.version.clips else [current, candidate]
-    scores = []
+    scores, swaps = [], set[tuple[str, str]]()
     for owner in owners:
         if not (owner.clips and (outcomes := list(_outcomes(owner, owner.clips, *models)))):
             continue
+        swaps |= _swaps(outcomes)
         digests = [outcome.entry.digest for outcome in outcomes]
         learned_by_candidate, learned_by_current = (
             trained_on(each.bundle, digests) | (each is owner and not owner.clips.index.held_out)
@@ -84,16 +87,21 @@ def compare(
         )
     return Comparison(
         compared=True,
-        worse=any(score.worse for score in scores),
-        summary=_summary(candidate, current, scores),
+        worse=bool(swaps) or any(score.worse for score in scores),
+        summary=_summary(candidate, current, scores, swaps),
         scores=tuple(scores),
     )
 
 
+class Answer(NamedTuple):
+    label: str | None
+    is_right: bool
+
+
 class Outcome(NamedTuple):
     entry: Entry
-    candidate: bool  # whether it was right
-    current: bool
+    candidate: Answer
+    current: Answer
 
 
 def _outcomes(
@@ -108,25 +116,41 @@ def _outcomes(
     deadline = time.monotonic() + SECONDS_FOR_EACH_SET
     for entry in (each for row in zip_longest(*by_class.values()) for each in row if each):
         samples, rate = clips.samples(entry), clips.index.sample_rate
-        yield Outcome(
-            entry,
-            *(
-                _is_right(model, samples, rate, set(entry.labels), annotated)
-                for model in (candidate, current)
-            ),
+        answers = (
+            _answer(model, samples, rate, entry, annotated) for model in (candidate, current)
         )
+        yield Outcome(entry, *answers)
         if time.monotonic() > deadline:
             return
 
 
-def _is_right(
-    model: Model, samples: Floats, rate: int, labels: set[str], annotated: set[str]
-) -> bool:
+def _answer(model: Model, samples: Floats, rate: int, entry: Entry, annotated: set[str]) -> Answer:
     """A class that the clips were not annotated for may really be there, so it is no mistake."""
     result = model.classify(samples, rate, frames=False)
     if model.bundle.manifest.activation == "sigmoid":
-        return {event.label for event in result.events} & annotated == labels
-    return result.label in labels if labels else result.label not in annotated
+        is_right = {event.label for event in result.events} & annotated == set(entry.labels)
+    else:
+        is_right = result.label in entry.labels if entry.labels else result.label not in annotated
+    return Answer(result.label, is_right)
+
+
+def _swaps(outcomes: list[Outcome]) -> set[tuple[str, str]]:
+    """Pairs of classes that the versions name the other way round.
+
+    This shows even on the candidate's own clips, whose labels share its mistake.
+    """
+    pairs = Counter((old.label, new.label) for _, new, old in outcomes if old.label and new.label)
+    totals = Counter(old for old, _ in pairs.elements())
+    renamed = {
+        pair for pair, count in pairs.items() if count > max(1, CLASS_LOSS * totals[pair[0]])
+    }
+    return {
+        (one, other)
+        for one, other in renamed
+        if one < other
+        and (other, one) in renamed
+        and pairs[one, other] + pairs[other, one] >= MIN_SWAPPED_CLIPS
+    }
 
 
 def _score(
@@ -137,8 +161,9 @@ def _score(
     unfair: NDArray[np.bool_],
     margin: float,
 ) -> Score:
-    entries, new, old = zip(*group, strict=True)
-    new_right, old_right = np.array(new), np.array(old)
+    entries = [outcome.entry for outcome in group]
+    new_right = np.array([outcome.candidate.is_right for outcome in group])
+    old_right = np.array([outcome.current.is_right for outcome in group])
     sources = np.array([entry.source for entry in entries])
     units = sources if len(set(sources)) >= FEW_SOURCES else np.arange(len(group))
 
@@ -174,8 +199,13 @@ def _score(
     )
 
 
-def _summary(candidate: Contender, current: Contender, scores: list[Score]) -> str:
+def _summary(
+    candidate: Contender, current: Contender, scores: list[Score], swaps: set[tuple[str, str]]
+) -> str:
     worse = [score for score in scores if score.worse]
+    swapped = "".join(f" They swap {one!r} and {other!r}." for one, other in sorted(swaps)[:3])
+    if swaps and not worse:
+        return f"{candidate.version} and {current.version} disagree on their labels.{swapped}"
     figures = "; ".join(
         f"{score.candidate:.1%} against {score.current:.1%} on {score.clips:,} clips of version"
         f" {score.clips_of}"
@@ -184,6 +214,5 @@ def _summary(candidate: Contender, current: Contender, scores: list[Score]) -> s
     )
     verdict = "is worse than" if worse else "was not found worse than"
     lost = sorted({label for score in scores for label in score.lost_labels})
-    return f"{candidate.version} {verdict} {current.version}: {figures}." + (
-        f" It no longer hears {listing(lost)}." if lost else ""
-    )
+    unheard = f" It no longer hears {listing(lost)}." if lost and not swaps else ""
+    return f"{candidate.version} {verdict} {current.version}: {figures}.{unheard}{swapped}"
