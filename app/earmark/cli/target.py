@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from earmark.cli.admin import LocalAdmin, RemoteAdmin
+    from earmark.cli.admin import LocalAdmin
+    from earmark.cli.remote_admin import RemoteAdmin
 
 Url = Annotated[
     str | None,
@@ -37,9 +38,8 @@ def local_actor() -> str:
 
 @contextmanager
 def administer(url: str | None, key: str | None) -> Iterator["LocalAdmin | RemoteAdmin"]:
-    from earmark.cli.admin import LocalAdmin, RemoteAdmin
-
     if url is None:
+        from earmark.cli.admin import LocalAdmin
         from earmark.registry.registry import Registry
         from earmark.settings import Settings
 
@@ -47,6 +47,7 @@ def administer(url: str | None, key: str | None) -> Iterator["LocalAdmin | Remot
         with Registry.open(settings) as registry:
             yield LocalAdmin(registry, local_actor(), settings.device)
     else:
+        from earmark.cli.remote_admin import RemoteAdmin
         from earmark.client import connect
 
         with connect(url, key) as client:
