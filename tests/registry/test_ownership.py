@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import threading
+import uuid
 
+import psycopg
 import pytest
 
 from earmark.errors import Conflict
@@ -83,6 +85,15 @@ def test_a_restart_keeps_the_owner_and_a_copy_of_its_disk_is_not_one(shared, pos
         patch.setenv("EARMARK_DATABASE_URL", url)
         with open_registry() as staging:
             assert not staging.files.prune().owner
+    with open_registry() as registry:
+        assert registry.files.prune().owner
+
+
+def test_a_role_with_no_privileges_can_own_the_storage(shared, monkeypatch):
+    url, role = os.environ["EARMARK_DATABASE_URL"], f"role_{uuid.uuid4().hex}"
+    with psycopg.connect(url) as connection:
+        connection.execute(f"CREATE ROLE {role} LOGIN; GRANT CREATE ON SCHEMA public TO {role}")
+    monkeypatch.setenv("EARMARK_DATABASE_URL", url.replace("earmark@", f"{role}@"))
     with open_registry() as registry:
         assert registry.files.prune().owner
 

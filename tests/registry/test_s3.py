@@ -64,6 +64,12 @@ def test_a_store_that_never_answers_is_given_up_on(odd_store, s3_url, monkeypatc
         S3Storage(s3_url).get("a.zip")
 
 
+def test_a_listing_leaves_out_neighbouring_and_inner_prefixes(s3_url):
+    for suffix, name in [("", "ours"), ("/staging", "inner"), ("-staging", "beside")]:
+        S3Storage(s3_url + suffix).put(name, b"a")
+    assert S3Storage(s3_url).sizes() == S3Storage(f"{s3_url}/").sizes() == {"ours": 1}
+
+
 def test_settings_that_end_in_a_newline_work(s3_url, monkeypatch):
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL"):
         monkeypatch.setenv(name, f"{os.environ[name]}\r\n")
