@@ -59,7 +59,7 @@ def _table(format: Shown, options: Options, paths: Sequence[Path], stdout: TextI
         return EXPORTS[format](options)
     from rich.console import Console
 
-    from earmark.cli.classify.views import Drawn, Plain
+    from earmark.cli.classify.terminal import Drawn, Plain
 
     brief = any(path.is_dir() for path in paths)
     if stdout.isatty():
