@@ -25,7 +25,6 @@ import errno, sys
 from contextlib import ExitStack
 from pathlib import Path
 from earmark.batch.cluster import cluster_workers
-from earmark.batch.results import Results
 from earmark.batch.run import Run
 from earmark.batch.sources import find
 from earmark.loading import find_model
@@ -37,7 +36,7 @@ def task(model, source, warnings):
 
 found = find([Path(sys.argv[2], name) for name in ("00.flac", "01.flac")], ExitStack())
 with cluster_workers(task, find_model(None, Settings()), found.sources, sys.argv[1], 1) as workers:
-    outcomes = list(Run(found, workers, Results()).outcomes(lambda: None))
+    outcomes = list(Run(found, workers, None).outcomes(lambda: None))
 print(*(outcome.failure.reason for outcome in outcomes), sep="\\n")
 """
 

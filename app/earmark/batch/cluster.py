@@ -8,32 +8,16 @@ from contextlib import contextmanager, redirect_stdout
 from functools import cache, partial
 from typing import Any
 
+from earmark.batch.messages import Message, messages, receive
+from earmark.batch.results import drain, spool
 from earmark.batch.sources import Source
-from earmark.batch.workers import (
-    Chunks,
-    Message,
-    Task,
-    Warnings,
-    Work,
-    Workers,
-    drain,
-    is_disk_full,
-    messages,
-    receive,
-    spool,
-)
+from earmark.batch.workers import Chunks, Task, Warnings, Work, Workers, is_disk_full
 from earmark.errors import EarmarkError, InvalidInput, Unavailable
 from earmark.loading import StoredModel
 
 try:
     import ray
-    from ray.exceptions import (
-        ObjectStoreFullError,
-        OutOfDiskError,
-        OutOfMemoryError,
-        RayError,
-        RayTaskError,
-    )
+    from ray import exceptions
 except ImportError as error:
     raise Unavailable("--ray needs the Ray extra: pip install 'earmark[ray]'.") from error
 
@@ -61,16 +45,16 @@ def _work_on_node(shared: list[Any], source: Source) -> Iterator[Message]:
 def _cause(error: BaseException) -> str:
     """Why an attempt failed. Raises what another attempt would not mend."""
     match error:
-        case RayTaskError(cause=RayError() | MemoryError()):
+        case exceptions.RayTaskError(cause=exceptions.RayError() | MemoryError()):
             return _cause(error.cause)
-        case RayTaskError():
+        case exceptions.RayTaskError():
             raise Unavailable(
                 f"A Ray worker cannot run Earmark: {error.cause!r}. "
                 "Install the same release on every node."
             ) from error
-        case OutOfMemoryError() | ObjectStoreFullError() | MemoryError():
+        case exceptions.OutOfMemoryError() | exceptions.ObjectStoreFullError() | MemoryError():
             return "A node ran out of memory. Try fewer --jobs."
-        case OutOfDiskError():
+        case exceptions.OutOfDiskError():
             return "A node ran out of disk space. Free some in its temporary folder."
     return "Ray said: " + str(error).strip().partition("\n")[0]
 
@@ -87,7 +71,7 @@ class Cluster(Workers):
         for _ in range(ATTEMPTS):  # another node may have more room
             try:
                 result = spool(self._attempt(source, warnings))  # whole, or not at all
-            except (RayError, MemoryError) as error:
+            except (exceptions.RayError, MemoryError) as error:
                 self._check_stopped()
                 causes.add(_cause(error))
             else:
@@ -104,7 +88,7 @@ class Cluster(Workers):
             return ray.get(next(references))
 
         if error := (yield from receive(next_message, warnings)):
-            raise OutOfDiskError if is_disk_full(error) else error  # not this machine's disk
+            raise exceptions.OutOfDiskError if is_disk_full(error) else error  # the node's disk
 
 
 @contextmanager

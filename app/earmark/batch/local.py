@@ -12,8 +12,9 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Literal
 
+from earmark.batch.messages import messages, receive
 from earmark.batch.sources import Source
-from earmark.batch.workers import Chunks, Task, Warnings, Workers, messages, receive
+from earmark.batch.workers import Chunks, Task, Warnings, Workers
 from earmark.cores import usable_cores
 from earmark.errors import EarmarkError
 from earmark.loading import StoredModel

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from earmark.batch.sources import STDIN, Source, absolute, display
-from earmark.batch.workers import Chunks, Warnings, drain, spool
+from earmark.batch.workers import Chunks, Warnings
 from earmark.errors import Conflict, InvalidInput, Unavailable
-from earmark.formats.spools import CHUNK_BYTES
+from earmark.formats.spools import CHUNK_BYTES, ByteSpool
 
 FILE_SUFFIXES = (".json", ".ndjson", ".csv", ".tsv", ".txt")  # which no new folder should have
 KEPT_SECONDS = 30 * 24 * 3600  # for an unfinished run that prints its results
@@ -38,6 +38,25 @@ def _digest(path: Path) -> str | None:
         return None
 
 
+def spool(chunks: Iterable[bytes]) -> ByteSpool:
+    """A whole result: in memory while it is small, then in a file with no name."""
+    result = ByteSpool()
+    try:
+        for chunk in chunks:
+            result.add(chunk)
+    except BaseException:
+        result.clear()
+        raise
+    return result
+
+
+def drain(result: ByteSpool) -> Chunks:
+    try:
+        yield from result.chunks()
+    finally:
+        result.clear()
+
+
 class _Entry(NamedTuple):
     digest: str  # of the result as it was written
     recording: bytes
@@ -46,31 +65,7 @@ class _Entry(NamedTuple):
 
 
 class Results:
-    """Keeps nothing, and only holds a result until it is read. Any thread may call it."""
-
-    resumable = False
-
-    def finished(self, source: Source) -> Warnings | None:
-        """The warnings of a result that is up to date, or None if it has to be made."""
-        return None
-
-    def read(self, source: Source) -> Chunks:
-        """A result that is finished."""
-        raise NotImplementedError
-
-    def keep(self, source: Source, chunks: Iterable[bytes], warnings: Warnings) -> Chunks:
-        """Takes a new result, and returns it for reading."""
-        return drain(spool(chunks))
-
-    def drop_stale(self, source: Source) -> None:
-        """For a recording that failed: what it gave before must not pass for its result."""
-
-    def close(self, *, complete: bool) -> None:
-        """A run is `complete` if it reached its end and no recording failed."""
-
-
-class Folder(Results):
-    """`recipe` stands for everything but the recording that a result depends on."""
+    """`recipe` stands for all but the recording that a result depends on. Threads may share it."""
 
     resumable = True
 
@@ -105,12 +100,15 @@ class Folder(Results):
         return self.folder / self._name(source)
 
     def finished(self, source: Source) -> Warnings | None:
-        """Raises `Conflict` where a new result would replace a file that is not Earmark's own."""
+        """The warnings of a result that is up to date, or None if it has to be made.
+
+        Raises `Conflict` where that would replace a file that Earmark did not write just so.
+        """
         path = self.path(source)
         if (digest := _digest(path)) is None:
             return None
         query = f"SELECT {', '.join(_Entry._fields)} FROM results WHERE name = ? ORDER BY rowid"
-        entries = [_Entry(*row) for row in self._execute(query, self._key(source))]
+        entries = [_Entry(*row) for row in self._execute(query, os.fsencode(self._name(source)))]
         entry = next((each for each in entries if each.digest == digest), None)
         if not entries:
             why = "was not written by Earmark"
@@ -143,7 +141,7 @@ class Folder(Results):
                 origin = self._origin(source)
                 entry = _Entry(digest.hexdigest(), source.identity, origin, orjson.dumps(warnings))
                 query = "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)"
-                self._execute(query, self._key(source), *entry)
+                self._execute(query, os.fsencode(self._name(source)), *entry)
                 (path := self.path(source)).parent.mkdir(parents=True, exist_ok=True)
                 scratch.replace(path)
         except BaseException:
@@ -152,6 +150,7 @@ class Folder(Results):
         return self.read(source)
 
     def drop_stale(self, source: Source) -> None:
+        """For a recording that failed: what it gave before must not pass for its result."""
         with suppress(Conflict, OSError):
             if self.finished(source) is None:
                 self.path(source).unlink()
@@ -171,14 +170,11 @@ class Folder(Results):
         for path in self._scratch.glob("*"):
             path.unlink()
 
-    def _key(self, source: Source) -> bytes:
-        return os.fsencode(self._name(source))
-
     def _origin(self, source: Source) -> str:
         return _hash(self._recipe, str(source.path), source.stamp)
 
 
-class Cache(Folder):
+class Cache(Results):
     """For results that are printed. They are kept only until their run is complete, and only
     while there is room: printing does not depend on it."""
 
@@ -208,10 +204,10 @@ def in_folder(folder: Path, recipe: str, paths: Sequence[Path], suffix: str) -> 
             "like a file. For one file, choose a --format and redirect the output with >."
         )
     root = os.path.commonpath([absolute(path if path.is_dir() else path.parent) for path in paths])
-    return Folder(folder, recipe, lambda source: f"{source.path.relative_to(root)}{suffix}")
+    return Results(folder, recipe, lambda source: f"{source.path.relative_to(root)}{suffix}")
 
 
-def in_cache(cache: Path, recipe: str, paths: Sequence[Path]) -> Results:
+def in_cache(cache: Path, recipe: str, paths: Sequence[Path]) -> Results | None:
     """A folder for this very command."""
     try:
         cache.mkdir(0o700, parents=True, exist_ok=True)
@@ -222,4 +218,4 @@ def in_cache(cache: Path, recipe: str, paths: Sequence[Path]) -> Results:
         folder = cache / _hash(recipe, [*map(absolute, paths)])
         return Cache(folder, recipe, lambda source: _hash(str(source.typed), source.identity))
     except (OSError, Conflict):  # it is read-only or full, or the same command is running
-        return Results()
+        return None

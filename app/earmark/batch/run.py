@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from queue import SimpleQueue
 
-from earmark.batch.results import Results
+from earmark.batch.results import Results, drain, spool
 from earmark.batch.sources import Failure, Found, Source
 from earmark.batch.workers import Chunks, Warnings, Workers, is_disk_full
 from earmark.errors import Unavailable
@@ -38,15 +38,19 @@ class Outcome:
 class Run:
     """One pass over the recordings, and its tally."""
 
-    def __init__(self, found: Found, workers: Workers, results: Results) -> None:
-        self.sources, self.failures, self.results = found.sources, [*found.failures], results
+    def __init__(self, found: Found, workers: Workers, results: Results | None) -> None:
+        self.sources, self.failures = found.sources, [*found.failures]
         self.succeeded = self.resumed = 0
-        self._workers = workers
+        self._workers, self._results = workers, results
         self._threads = ThreadPoolExecutor(workers.jobs)
+
+    @property
+    def resumable(self) -> bool:
+        return bool(self._results and self._results.resumable)
 
     def outcomes(self, advance: Callable[[], object]) -> Iterator[Outcome]:
         """In the order of the sources. Each is kept, and `advance` called, as soon as it ends."""
-        streams = len(self.sources) == 1 and not self.results.resumable
+        streams = len(self.sources) == 1 and not self.resumable
         for outcome in [self._stream(*self.sources)] if streams else self._in_order(advance):
             yield outcome
             if outcome.failure:
@@ -58,7 +62,8 @@ class Run:
     def close(self) -> None:
         self._workers.stop()
         self._threads.shutdown(cancel_futures=True)
-        self.results.close(complete=self.succeeded == len(self.sources) and not self.failures)
+        if self._results:
+            self._results.close(complete=self.succeeded == len(self.sources) and not self.failures)
 
     def _stream(self, source: Source) -> Outcome:
         """The work is done as the chunks are read, so the rest is known only after them."""
@@ -78,7 +83,7 @@ class Run:
         waiting: dict[int, Outcome] = {}
         for wanted in range(len(self.sources)):
             while wanted not in waiting:
-                in_memory = len(running) + (0 if self.results.resumable else len(waiting))
+                in_memory = len(running) + (0 if self.resumable else len(waiting))
                 for index, source in islice(unstarted, max(0, 4 * self._workers.jobs - in_memory)):
                     running[future := self._threads.submit(self._outcome, source)] = index
                     future.add_done_callback(ended.put)
@@ -88,13 +93,15 @@ class Run:
             yield waiting.pop(wanted)
 
     def _outcome(self, source: Source) -> Outcome:
-        outcome = Outcome(source)
+        outcome, results = Outcome(source), self._results
         try:
-            if (warnings := self.results.finished(source)) is not None:
-                return Outcome(source, self.results.read(source), warnings, resumed=True)
-            chunks = self._workers.run(source, outcome.warnings)
-            outcome.chunks = self.results.keep(source, chunks, outcome.warnings)
+            if results and (warnings := results.finished(source)) is not None:
+                return Outcome(source, results.read(source), warnings, resumed=True)
+            chunks = self._workers.run(source, warnings := outcome.warnings)
+            kept = results and results.keep(source, chunks, warnings)
+            outcome.chunks = kept or drain(spool(chunks))
         except Exception as error:
             outcome.fail(error)
-            self.results.drop_stale(source)
+            if results:
+                results.drop_stale(source)
         return outcome

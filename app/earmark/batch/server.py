@@ -1,32 +1,33 @@
 """Classifying on a server. It answers in ndjson, which keeps a long request alive at a proxy."""
 
 import os
-import threading
-from concurrent.futures import CancelledError
 from contextlib import closing
 
 import httpx
 
-from earmark.batch.documents import Groups, read_ndjson
+from earmark.batch.documents import Classification, Groups, read_ndjson
 from earmark.batch.sources import Source
+from earmark.batch.workers import Chunks, Warnings, Workers
 from earmark.client import Busy
 from earmark.errors import EarmarkError, Unavailable
 from earmark.formats.exports import MEDIA_TYPES
-from earmark.inference.options import Options
 
 JOBS = 4
 ATTEMPTS = 8
 MAX_WAIT_SECONDS = 60
 
 
-class Server:
-    def __init__(self, client: httpx.Client, reference: str, options: Options) -> None:
-        self.stopped = threading.Event()  # ends the wait for a busy server
-        self._client = client
-        query = options.model_dump(mode="json", exclude_defaults=True)
-        self._query = {**query, "model": reference, "format": "ndjson"}
+class Server(Workers):
+    def __init__(self, task: Classification, client: httpx.Client, model: str, jobs: int | None):
+        super().__init__(self._on_server, jobs or JOBS)
+        self._task, self._client = task, client
+        query = task.options.model_dump(mode="json", exclude_defaults=True)
+        self._query = {**query, "model": model, "format": "ndjson"}
 
-    def classify(self, source: Source) -> Groups:
+    def _on_server(self, source: Source, warnings: Warnings) -> Chunks:
+        return self._task.write(self._ask(source), source, warnings)
+
+    def _ask(self, source: Source) -> Groups:
         kind = None
         try:
             with closing(self._post(source)) as response:
@@ -54,6 +55,5 @@ class Server:
         except Busy as busy:
             if attempt == ATTEMPTS:
                 raise Unavailable(f"Gave up after {ATTEMPTS} attempts. {busy}") from busy
-            if self.stopped.wait(min(busy.wait_seconds * attempt, MAX_WAIT_SECONDS)):
-                raise CancelledError from None
+            self._check_stopped(min(busy.wait_seconds * attempt, MAX_WAIT_SECONDS))
         return self._post(source, attempt + 1)

@@ -5,10 +5,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, TextIO
 
-from earmark.batch.classify import Classification, Where, classify
-from earmark.batch.documents import read_ndjson, write
+from earmark.batch.classify import Where, classify
+from earmark.batch.documents import Classification, read_ndjson, write
 from earmark.batch.run import Run
 from earmark.batch.sources import Failure, display, find
+from earmark.cli.classify.plain import Plain
 from earmark.cli.output import note, printable
 from earmark.cli.progress import Screen
 from earmark.errors import InvalidInput
@@ -57,14 +58,12 @@ def _task(format: Shown, options: Options, output: Path | None) -> Classificatio
 def _table(format: Shown, options: Options, paths: Sequence[Path], stdout: TextIO) -> Export:
     if format != "table":
         return EXPORTS[format](options)
-    from rich.console import Console
-
-    from earmark.cli.classify.terminal import Drawn, Plain
-
     brief = any(path.is_dir() for path in paths)
-    if stdout.isatty():
-        return Drawn(options, Console(file=stdout, highlight=False), brief=brief)
-    return Plain(options, brief=brief)
+    if not stdout.isatty():
+        return Plain(options, brief=brief)
+    from earmark.cli.classify.terminal import Drawn  # slow to import
+
+    return Drawn(options, stdout, brief=brief)
 
 
 def _check_many(count: int, format: Shown, options: Options, output: Path | None) -> None:
@@ -84,7 +83,7 @@ def _list(failures: Iterable[Failure]) -> None:
 
 
 def _tally(run: Run, output: Path | None) -> str:
-    retry = "; the same command retries only those" if run.results.resumable else ""
+    retry = "; the same command retries only those" if run.resumable else ""
     return (
         f"Classified {run.succeeded:,} recording{'' if run.succeeded == 1 else 's'}"
         + (f" ({run.resumed:,} in an earlier run)" if run.resumed else "")

@@ -1,14 +1,15 @@
-"""Results for people: with bars and a timeline in a terminal, and as plain text in a pipe."""
+"""Results in a terminal, with bars and a timeline."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import TextIO
 
 from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from earmark.cli.classify.plain import shown_label
 from earmark.cli.output import printable
-from earmark.formats.documents import Document
 from earmark.formats.export import Export
 from earmark.inference.options import Options
 
@@ -25,44 +26,15 @@ def clock(seconds: float) -> str:
     return f"{hours}:{hundredths / 100:05.2f}"
 
 
-def _verdict(summary: Document) -> str:
-    if summary["label"] is not None:
-        return printable(summary["label"])
-    return "(unknown)" if summary["probabilities"] else "(silent)"
-
-
 def _bar(probability: float, cells: int) -> str:
     whole, eighths = divmod(round(probability * cells * 8), 8)
     return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()).ljust(cells)
 
 
-class Plain(Export):
-    """Tab-separated. A `brief` one has one line for a recording."""
-
-    def __init__(self, options: Options, *, brief: bool) -> None:
-        super().__init__(options)
-        self._brief = brief
-
-    def _pieces(self) -> Iterator[bytes]:
-        return (("\t".join(map(printable, row)) + "\n").encode() for row in self._rows())
-
-    def _rows(self) -> Iterator[tuple[str, ...]]:
-        summary = self._summary
-        probability = summary["probabilities"].get(summary["label"])
-        yield summary["file"], _verdict(summary), f"{probability:.3f}" if probability else "-"
-        if self._brief:
-            return
-        for label, value in summary["probabilities"].items():
-            yield "", "class", label, f"{value:.3f}"
-        for event in chain.from_iterable(self._events.chunks()):
-            times = f"{event['start']:.3f}", f"{event['end']:.3f}"
-            yield "", "event", event["label"], f"{event['probability']:.3f}", *times
-
-
 class Drawn(Export):
-    def __init__(self, options: Options, terminal: Console, *, brief: bool) -> None:
+    def __init__(self, options: Options, file: TextIO, *, brief: bool) -> None:
         super().__init__(options)
-        self._brief, self._terminal = brief, terminal
+        self._brief, self._terminal = brief, Console(file=file, highlight=False)
 
     def _pieces(self) -> Iterator[bytes]:
         with self._terminal.capture() as capture:
@@ -75,17 +47,17 @@ class Drawn(Export):
     def _line(self) -> Text:
         summary = self._summary
         probability = summary["probabilities"].get(summary["label"])
-        verdict = Text(_verdict(summary), "dim" if probability is None else "bold")
-        verdict.truncate(20, overflow="ellipsis", pad=True)
+        label = Text(shown_label(summary), "dim" if probability is None else "bold")
+        label.truncate(20, overflow="ellipsis", pad=True)
         share = "" if probability is None else f"{probability:.0%}"
         bar = _bar(probability or 0, 10), "cyan"
-        return Text.assemble(verdict, " ", bar, f" {share:>4}  ", printable(summary["file"]))
+        return Text.assemble(label, " ", bar, f" {share:>4}  ", printable(summary["file"]))
 
     def _block(self) -> Iterator[RenderableType]:
         summary = self._summary
         model = printable("{name}:{version}".format_map(summary["model"]))
         facts = f"  {clock(summary['audio']['duration'])}, {model}", "dim"
-        yield Text.assemble(printable(summary["file"]), ": ", (_verdict(summary), "bold"), facts)
+        yield Text.assemble(printable(summary["file"]), ": ", (shown_label(summary), "bold"), facts)
         classes = _grid("left", "left", "right")
         cells = max(5, min(BAR_CELLS, self._terminal.width - LABEL_CELLS - 14))
         for label, value in summary["probabilities"].items():
