@@ -5,14 +5,16 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.console.steps import (
+    BURSTS,
     RATE,
     answer,
     audio_file,
     classify,
     expect_stop_at,
+    press,
 )
 from tests.support.server import eventually
-from tests.support.sounds import bare_mp3, encoded, id3, written
+from tests.support.sounds import bare_mp3, encoded, id3
 
 SECONDS, HERTZ_A_SECOND, LOWEST_HERTZ = 100, 50, 500
 
@@ -67,20 +69,29 @@ def test_an_event_of_a_long_vbr_mp3_plays_its_own_sound(page, server, sweep):
     assert first_heard(page) == pytest.approx(long[-1]["start"], abs=0.5)
 
 
-BARE = {
+FORMATS = {
     "mp3": lambda samples: bare_mp3(samples, RATE, **VARIABLE),
     "aac": lambda samples: encoded(samples, "adts", "aac", RATE, aac_coder="fast"),
-    "wav": lambda samples: written(samples, rate=RATE),
+    "container": lambda samples: encoded(samples, "matroska", "libmp3lame", RATE, **VARIABLE),
 }
 
 
-@pytest.mark.parametrize("format", BARE)
+@pytest.mark.parametrize("format", FORMATS)
 def test_a_click_plays_the_sound_that_is_drawn_there(page, sweep, format):
     page.evaluate(OVERHEAR)
-    classify(page, {**audio_file(name="sweep"), "buffer": BARE[format](sweep)})
+    classify(page, {**audio_file(name="sweep"), "buffer": FORMATS[format](sweep)})
     timeline = page.get_by_role("slider", name="Timeline")
     timeline.click(position={"x": timeline.bounding_box()["width"] * 0.9, "y": 40})
     assert first_heard(page) == pytest.approx(0.9 * SECONDS, abs=0.5)
+
+
+def test_an_mp3_plays_from_its_last_moment_and_then_from_its_start(page):
+    result = classify(page, {**audio_file(), "buffer": bare_mp3(BURSTS.astype(np.float32), RATE)})
+    timeline = page.get_by_role("slider", name="Timeline")
+    timeline.click(position={"x": timeline.bounding_box()["width"] - 1, "y": 40})
+    expect(timeline).to_have_attribute("aria-valuenow", timeline.get_attribute("aria-valuemax"))
+    press(page, "Play")
+    expect(result.get_by_role("button", name="Pause")).to_be_visible()
 
 
 def test_an_event_plays_to_its_end_from_the_list_or_its_lane(page, server):

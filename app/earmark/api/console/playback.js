@@ -1,5 +1,8 @@
 import { seekTable } from "./seek-table.js";
 
+const LEAD_SECONDS = 0.2; // an mp3's packet borrows bits from the few before it
+const TAIL_SECONDS = 1; // with less left, a browser may not recognise the format
+
 let audible = null; // one recording plays at a time
 
 /** Plays a file from any moment. An <audio> element reads it as it goes, and never holds it all. */
@@ -35,7 +38,8 @@ export class Playback {
     const table = await this.#table;
     if (pauses !== this.#pauses) return;
     if (table) {
-      const entry = table.times.findLastIndex((time) => time <= seconds);
+      const from = Math.min(seconds - LEAD_SECONDS, table.times.at(-1) - TAIL_SECONDS);
+      const entry = Math.max(table.times.findLastIndex((time) => time <= from), 0);
       this.#open(this.#file.slice(table.offsets[entry]), table.times[entry]);
     } else {
       this.audio.currentTime = seconds;

@@ -7,9 +7,12 @@ const MPEG2_KILOBITS = [0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144,
 const AAC_RATES = [96e3, 88.2e3, 64e3, 48e3, 44.1e3, 32e3, 24e3, 22.05e3, 16e3, 12e3, 11_025, 8e3];
 
 const ENTRY_SECONDS = 0.1;
+const MIN_SECONDS = 2; // a chain this long is no accident
 const READ_BYTES = 1 << 20;
 const LOOKAHEAD_BYTES = 1 << 14; // more than a packet and the next one's header
 const MAX_LEADING_BYTES = 1 << 16;
+// Packets that are parted more than this are inside a container, which has times of its own.
+const [GAPS_A_SECOND, SPARE_GAPS] = [0.05, 3];
 
 function mp3Packet(bytes, at) {
   const [second, third] = [bytes[at + 1], bytes[at + 2]];
@@ -39,7 +42,7 @@ function tagSize(bytes, at) {
 /** Resolves to where a packet starts every tenth of a second, or to null for any other format. */
 export async function seekTable(file) {
   const table = { times: [], offsets: [] };
-  let [offset, seconds, audioBytes, otherBytes] = [0, 0, 0, 0];
+  let [offset, seconds, gaps, gapBytes] = [0, 0, 0, 0];
   while (offset < file.size) {
     const end = offset + READ_BYTES + LOOKAHEAD_BYTES;
     const bytes = new Uint8Array(await file.slice(offset, end).arrayBuffer());
@@ -47,20 +50,21 @@ export async function seekTable(file) {
     while (at < Math.min(bytes.length, READ_BYTES)) {
       const packet = packetAt(bytes, at);
       // Other bytes can look like one header, but hardly like two in a row.
-      if (packet && packetAt(bytes, at + packet.size)?.seconds === packet.seconds) {
+      if (packet && (!gapBytes || packetAt(bytes, at + packet.size)?.seconds === packet.seconds)) {
         if (seconds >= table.times.length * ENTRY_SECONDS) {
           table.times.push(seconds);
           table.offsets.push(offset + at);
         }
         seconds += packet.seconds;
-        audioBytes += packet.size;
         at += packet.size;
+        gapBytes = 0;
       } else {
+        if (!gapBytes++ && ++gaps > SPARE_GAPS + seconds * GAPS_A_SECOND) return null;
+        if (gapBytes > MAX_LEADING_BYTES && seconds < MIN_SECONDS) return null;
         at += tagSize(bytes, at) || 1;
-        if (++otherBytes > audioBytes + MAX_LEADING_BYTES) return null;
       }
     }
     offset += at;
   }
-  return audioBytes > otherBytes ? table : null;
+  return seconds >= MIN_SECONDS ? table : null;
 }

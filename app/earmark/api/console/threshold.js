@@ -3,11 +3,11 @@ import { button, element, problemNote } from "./dom.js";
 import { percent } from "./format.js";
 import { latest } from "./latest.js";
 
-const REST_MILLISECONDS = 150;
+const PAUSE_MILLISECONDS = 100; // before each request, so that a held key does not send dozens
 
 /**
- * A slider for the probability at which events start. While it moves, the events that are known
- * are filtered by their probability. Whenever it rests, the server finds them exactly.
+ * A slider for the probability at which events start. The server finds the events for each place
+ * that it can keep up with. Until it has, the events that are known are filtered by probability.
  */
 export class Threshold {
   #restart = latest();
@@ -16,6 +16,7 @@ export class Threshold {
   #reset = button("Reset", () => this.#restore());
   #status = element("span.muted", { role: "status" });
   #problem = element("div");
+  #asked = null;
   #original;
   #last;
   #lowest;
@@ -26,7 +27,9 @@ export class Threshold {
     const defaults = Object.values(analysis.summary.thresholds ?? { "": 0.5 });
     this.#original = { events: analysis.events, threshold: Math.max(...defaults) };
     this.isShared = new Set(defaults).size === 1;
-    this.#slider.oninput = () => this.#move(this.#slider.valueAsNumber);
+    this.#slider.oninput = () => (this.#asked === null ? this.#ask() : this.#follow());
+    // On release, an answer for a place that the slider has left is not waited for.
+    this.#slider.onchange = () => [null, this.#chosen].includes(this.#asked) || this.#ask();
     const field = element("label.field", {}, "Threshold", this.#slider);
     const controls = element("div.row", {}, field, this.#value, this.#reset, this.#status);
     this.node = element("div.threshold.stack", {}, controls, this.#problem);
@@ -35,28 +38,39 @@ export class Threshold {
     this.#restore();
   }
 
+  get #chosen() {
+    return this.#slider.valueAsNumber;
+  }
+
   #restore() {
     this.#restart();
-    this.#last = this.#original;
+    [this.#asked, this.#last] = [null, this.#original];
     this.#slider.value = this.#original.threshold;
     this.#show(null, this.#original.events);
   }
 
-  async #move(threshold) {
-    const signal = this.#restart();
-    const known = threshold >= this.#last.threshold ? this.#last : this.#lowest;
-    const likely = known.events.filter(({ probability }) => probability >= threshold);
-    this.#show(threshold, likely, "Finding events…");
-    await new Promise((resolve) => setTimeout(resolve, REST_MILLISECONDS));
+  #follow(status = "Finding events…") {
+    const known = this.#chosen >= this.#last.threshold ? this.#last : this.#lowest;
+    const likely = known.events.filter(({ probability }) => probability >= this.#chosen);
+    this.#show(this.#chosen, likely, status);
+  }
+
+  async #ask() {
+    const [signal, threshold] = [this.#restart(), this.#chosen];
+    this.#asked = threshold;
+    this.#follow();
     try {
+      await new Promise((resolve) => setTimeout(resolve, PAUSE_MILLISECONDS));
       const events = await findEvents(this.file, { model: this.model, threshold }, signal);
-      this.#last = { events, threshold };
+      [this.#asked, this.#last] = [null, { events, threshold }];
       if (threshold < this.#lowest.threshold) this.#lowest = this.#last;
-      this.#show(threshold, events);
+      if (threshold === this.#chosen) this.#show(threshold, events);
+      else this.#ask();
     } catch (error) {
       if (signal.aborted) return;
-      this.#show(threshold, likely, "These events are only filtered, so some may be missing.");
-      this.#problem.append(problemNote(error, button("Try again", () => this.#move(threshold))));
+      this.#asked = null;
+      this.#follow("These events are only filtered, so some may be missing.");
+      this.#problem.append(problemNote(error, button("Try again", () => this.#ask())));
     }
   }
 
@@ -64,7 +78,7 @@ export class Threshold {
   #show(threshold, events, status = "") {
     this.analysis.setEvents(events, threshold);
     const isOwn = threshold === null;
-    this.#value.textContent = isOwn && !this.isShared ? "by class" : percent(+this.#slider.value);
+    this.#value.textContent = isOwn && !this.isShared ? "by class" : percent(this.#chosen);
     this.#reset.disabled = isOwn;
     this.#status.textContent = status;
     this.#problem.replaceChildren();
