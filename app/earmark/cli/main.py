@@ -1,5 +1,7 @@
 """The `earmark` command. So that `--help` is quick, commands import what they need as they run."""
 
+import atexit
+import gc
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +15,11 @@ from earmark.errors import EarmarkError
 
 class Commands(TyperGroup):
     """The app's own commands, and the trainer's, which it finds through an entry point."""
+
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        # Collecting the libraries' objects at exit is a fifth of a short command's time.
+        atexit.register(gc.freeze)
+        return super().main(*arguments, **keywords)
 
     def list_commands(self, ctx: Any) -> list[str]:
         self._add_installed()
