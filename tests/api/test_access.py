@@ -1,4 +1,6 @@
 import re
+import sqlite3
+from contextlib import closing
 from socket import MSG_PEEK
 
 import pytest
@@ -7,7 +9,18 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from earmark.api.access import is_loopback
 from earmark.registry.registry import Registry
 from earmark.settings import Settings
-from tests.support.clients import CLIP, answer, bearer, begin, create_key, problem, receive, stream
+from tests.support.clients import (
+    CLIP,
+    answer,
+    bearer,
+    begin,
+    create_key,
+    problem,
+    publish,
+    receive,
+    stream,
+)
+from tests.support.registries import tiny_bundle
 from tests.support.server import ADMIN, eventually, serve
 
 OPEN = {"/healthz", "/readyz"}
@@ -62,6 +75,39 @@ def test_a_key_works_from_its_making_to_its_revoking(closed):
     assert "revoked" in problem(response, 401, "unauthorized")
     eventually(lambda: key.actor in closed.log_path.read_text())
     assert key.key not in closed.log_path.read_text()
+
+
+def test_a_stream_ends_when_its_key_expires(closed):
+    key = create_key(closed, expires="1d")
+    with stream(closed, additional_headers=bearer(key["key"])) as socket:
+        socket.send(bytes(200_000))
+        assert receive(socket)["type"] == "frame"
+        with closing(sqlite3.connect(next(closed.home.glob("*.db")), timeout=60)) as database:
+            database.executescript(
+                "UPDATE api_keys SET expires_at = '2020-01-01' WHERE expires_at IS NOT NULL"
+            )
+        create_key(closed)  # any change makes the server read the keys again
+        socket.send(bytes(200_000))
+        assert eventually(lambda: receive(socket).get("code")) == "unauthorized"
+    for path in ("/classify", "/huggingface"):
+        response = closed.client.post(path, content=CLIP, headers=bearer(key["key"]))
+        assert "expired" in problem(response, 401, "unauthorized")
+
+
+def test_a_key_that_is_limited_to_a_model_neither_uses_nor_sees_others(closed):
+    publish(closed, "own", tiny_bundle())
+    headers = bearer(create_key(closed, models=["own"])["key"])
+    for path in ("/classify", "/huggingface"):
+        assert closed.client.post(f"{path}?model=own:1", content=CLIP, headers=headers).is_success
+        for query in ("", "model=starter:1", "model=nothing"):
+            response = closed.client.post(f"{path}?{query}", content=CLIP, headers=headers)
+            problem(response, 403, "model_not_allowed")
+    with pytest.raises(InvalidStatus, match="403"):
+        stream(closed, additional_headers=headers).__enter__()
+    with stream(closed, "sample_rate=8000&model=own", additional_headers=headers):
+        loaded = closed.client.get("/status", headers=headers).json()["loaded"]
+    assert loaded == [{"name": "own", "version": 1}]
+    problem(closed.client.get("/metrics", headers=headers), 403, "model_not_allowed")
 
 
 def test_a_stream_takes_its_key_as_a_subprotocol(closed):

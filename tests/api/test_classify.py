@@ -202,6 +202,20 @@ def test_hugging_faces_client(server, top_k):
         client.audio_classification(b"just some text " * 9, top_k=top_k)
 
 
+def test_hugging_faces_client_shows_why_it_was_refused(server):
+    with pytest.raises(HfHubHTTPError, match="No model is named 'nothing'"):
+        InferenceClient(f"{server.url}/huggingface?model=nothing").audio_classification(CLIP)
+    with pytest.raises(HfHubHTTPError, match="outside the limits"):
+        client = InferenceClient(f"{server.url}/huggingface")
+        client.audio_classification(written(sound(2, 500), rate=500))
+
+
+def test_a_forms_file_name_gives_the_start_time(server):
+    files = {"file": ("card/20260501_053000.WAV", CLIP)}
+    audio = server.client.post("/classify", files=files).json()["audio"]
+    assert audio["start_time"].startswith("2026-05-01T05:30:00")
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [

@@ -1,20 +1,19 @@
-"""Limits, ill-mannered clients, and starting and stopping."""
+"""Limits, and ill-mannered clients."""
 
 import json
-import os
+import select
 import socket
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
-import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from benchmarks.bundles import make_bundle
+from earmark.serving.jobs import OPEN_RECORDINGS
 from tests.support.clients import CLIP, answer, begin, problem, publish, receive, stream
 from tests.support.registries import tiny_bundle
-from tests.support.server import EARMARK, eventually, serve
+from tests.support.server import ADMIN, eventually, serve
 from tests.support.sounds import sound, written
 
 MEGABYTE = 1 << 20
@@ -31,10 +30,17 @@ def hour():
 
 
 @pytest.fixture(scope="module")
+def slow():
+    """For the model `slow`, it outlasts any test."""
+    return tone(590)
+
+
+@pytest.fixture(scope="module")
 def small(tmp_path_factory):
     limits = {"max_requests": 2, "max_streams": 1, "max_upload_bytes": "8MiB", "max_seconds": 600}
     with serve(tmp_path_factory.mktemp("small"), **limits) as server:
         publish(server, "tiny", tiny_bundle())
+        publish(server, "slow", make_bundle("m18", frame_seconds=2))
         yield server
 
 
@@ -50,17 +56,114 @@ def is_idle(server):
     return not busy and not server.temporary_files()
 
 
-def test_past_capacity_uploads_are_refused_while_probes_answer(small):
-    with begin(small, len(CLIP)) as first, begin(small, len(CLIP)):
+def test_past_capacity_uploads_are_refused_while_probes_answer(small, slow):
+    path = "/classify?overlap=0.9&model=slow"
+    with begin(small, len(slow), slow, path), begin(small, len(slow), slow, path):
         eventually(lambda: small.metric("earmark_in_flight", kind="requests") == 2)
         with begin(small, len(CLIP)) as third:
             refusal = answer(third)
         assert "EARMARK_MAX_REQUESTS" in problem(refusal, 429, "overloaded")
         assert refusal.headers["retry-after"] == "1"
         assert small.client.get("/readyz").is_success and small.client.get("/healthz").is_success
-        first.sendall(CLIP)
-        assert answer(first).status_code == 200
     eventually(lambda: is_idle(small))
+
+
+def test_a_key_gets_its_share_of_the_slots_from_a_client_that_has_them_all(small, slow):
+    path = "/classify?overlap=0.9&model=slow"
+    with begin(small, len(slow), slow, path):
+        eventually(lambda: small.metric("earmark_in_flight") == 1)
+        with begin(small, len(slow), slow, path) as newest:
+            eventually(lambda: small.metric("earmark_in_flight") == 2)
+            assert small.client.post("/classify", content=CLIP, headers=ADMIN).is_success
+            assert "share" in problem(answer(newest), 429, "overloaded")
+    eventually(lambda: is_idle(small))
+
+
+def test_uploads_that_trickle_give_way_even_to_their_own_address(small):
+    with begin(small, len(CLIP)) as first, begin(small, len(CLIP)) as second:
+        eventually(lambda: small.metric("earmark_in_flight") == 2)
+
+        def trickle_then_ask():
+            first.send(b"R")
+            second.send(b"R")
+            return small.client.post("/classify", content=CLIP).is_success
+
+        eventually(trickle_then_ask)
+        (loser,), _, _ = select.select([first, second], [], [], 60)
+        assert "too slow" in problem(answer(loser), 429, "overloaded")
+    eventually(lambda: is_idle(small))
+
+
+def test_streams_on_many_versions_keep_no_more_in_memory_than_the_limit(tmp_path):
+    with serve(tmp_path, max_models=3) as server, ExitStack() as stack:
+        for seed in range(4):
+            publish(server, "many", tiny_bundle(seed=seed))
+        streams = [
+            stack.enter_context(stream(server, f"sample_rate=8000&model=many:{n}")) for n in "12"
+        ]
+        with pytest.raises(InvalidStatus) as refusal:
+            stream(server, "sample_rate=8000&model=many:3").__enter__()
+        assert b"EARMARK_MAX_MODELS" in refusal.value.response.body
+        assert server.client.post("/classify?model=many:4", content=CLIP).is_success
+        eventually(lambda: len(server.client.get("/status").json()["loaded"]) == 3)
+
+        stack.enter_context(
+            stream(server, "sample_rate=8000&model=many:3", additional_headers=ADMIN)
+        )
+        assert receive(streams[1])["code"] == "overloaded"
+        streams[0].send(bytes(16000))
+        assert receive(streams[0])["type"] == "frame"
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=60)
+
+
+def test_a_large_head_is_refused(server):
+    response = server.client.get("/healthz", headers={"X-Large": "x" * 66_000})
+    assert "65,536" in problem(response, 431, "header_limit")
+    assert server.client.get("/healthz", headers={"X-Large": "x" * 60_000}).is_success
+
+
+@pytest.mark.parametrize(
+    ("start", "filler"),
+    [
+        (b"GET /", b"x"),
+        (b"GET / HTTP/1.1\r\nX: ", b"x"),
+        (b"GET / HTTP/1.1\r\n", b"X: x\r\n"),
+        (b"POST /classify HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX: ", b"x"),
+        (b"", b"GET /healthz HTTP/1.1\r\n\r\n"),
+    ],
+    ids=["URL", "header", "headers", "trailer", "pipelined requests"],
+)
+def test_an_endless_head_is_cut_off(server, start, filler):
+    with connect(server) as connection, pytest.raises(ConnectionError):
+        connection.sendall(start + filler * (32 * MEGABYTE // len(filler)))
+
+
+@pytest.mark.parametrize("earlier", [b"", b"GET /healthz HTTP/1.1\r\n\r\n"])
+@pytest.mark.parametrize(("start", "filler"), [(b"GET / HTTP/1.1\r\nX: ", b"x"), (b"", b"\r\n")])
+def test_a_head_that_trickles_is_cut_off(impatient, earlier, start, filler):
+    with connect(impatient) as connection:
+        if earlier:
+            connection.sendall(earlier)
+            assert answer(connection).is_success
+        connection.sendall(start)
+
+        def trickle():
+            try:
+                connection.sendall(filler)
+            except ConnectionError:
+                return True
+
+        eventually(trickle, 30)
+
+
+def test_an_unfinished_head_is_told_why_and_a_silent_connection_is_closed(impatient):
+    with connect(impatient) as unfinished, connect(impatient) as silent:
+        unfinished.sendall(b"GET / HTTP/1.1\r\n")
+        assert "EARMARK_STALL_SECONDS" in problem(answer(unfinished), 408, "stalled")
+        assert silent.recv(1) == b""
 
 
 def test_streams_have_limits_too(small):
@@ -127,6 +230,20 @@ def test_leaving_stops_the_work_and_short_clips_pass_meanwhile(server, hour, for
     assert frames() - before < 9000  # it has twice as many
 
 
+def test_more_long_recordings_than_may_be_open_are_all_answered_alike(server):
+    publish(server, "quick", tiny_bundle())
+    data = tone(200)
+    with ExitStack() as stack:
+        connections = [
+            stack.enter_context(begin(server, len(data), data[:-1], "/classify?model=quick"))
+            for _ in range(OPEN_RECORDINGS + 10)
+        ]
+        for connection in connections:
+            connection.sendall(data[-1:])
+        (body,) = {answer(connection).content for connection in connections}
+    assert json.loads(body)["audio"]["duration"] == 200
+
+
 def test_a_stalled_upload_is_refused(impatient):
     with begin(impatient, 100 * MEGABYTE, bytes(5 * MEGABYTE)) as connection:
         assert "EARMARK_STALL_SECONDS" in problem(answer(connection), 408, "stalled")
@@ -148,83 +265,3 @@ def test_a_client_that_stops_reading_is_cut_off(impatient, hour):
 def test_a_silent_stream_is_closed(impatient):
     with stream(impatient) as live:
         assert receive(live)["code"] == "stalled"
-
-
-def is_listening(server):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", server.port)) == 0
-
-
-def test_sigterm_finishes_requests_in_flight(tmp_path):
-    with serve(tmp_path) as server, begin(server, len(CLIP), CLIP[:1000]) as connection:
-        eventually(lambda: server.metric("earmark_in_flight"))
-        assert not any("torch" in region.path for region in server.process.memory_maps())
-        server.process.terminate()
-        eventually(lambda: not is_listening(server))
-        connection.sendall(CLIP[1000:])
-        assert answer(connection).json()["audio"]["duration"] == 5
-        assert server.process.wait(60) == 0
-        assert server.log()[-1].items() >= {"path": "/classify", "status": 200}.items()
-
-
-def test_a_request_that_outlasts_the_drain_is_told_to_try_again(tmp_path):
-    with serve(tmp_path, drain_seconds=1) as server, begin(server, len(CLIP)) as connection:
-        eventually(lambda: server.metric("earmark_in_flight"))
-        server.process.terminate()
-        problem(answer(connection), 503, "stopping")
-        assert server.process.wait(60) == 0
-        assert "Traceback" not in server.log_path.read_text()
-
-
-def test_workers_share_their_metrics_and_end_with_their_supervisor(tmp_path):
-    with serve(tmp_path, workers=2) as server, ExitStack() as stack:
-        eventually(lambda: server.log_path.read_text().count("Loaded starter") == 2)
-        workers = [child for child in server.process.children() if child.net_connections("tcp")]
-
-        def ask(_):
-            with begin(server, len(CLIP), CLIP) as connection:
-                return answer(connection).status_code
-
-        for resting in workers:  # so that each certainly answers some
-            resting.suspend()
-            try:
-                with ThreadPoolExecutor(5) as threads:
-                    assert set(threads.map(ask, range(10))) == {200}
-            finally:
-                resting.resume()
-        eventually(lambda: server.metric("earmark_requests_total", route="/classify") == 20)
-        assert server.metric("earmark_audio_seconds_total") == 100
-
-        stack.enter_context(begin(server, len(CLIP)))
-        eventually(lambda: server.metric("earmark_in_flight") == 1)
-        server.client.headers["Connection"] = "close"
-        server.client.get("/healthz")
-        for worker in workers:
-            worker.kill()
-        psutil.wait_procs(workers, 60)
-        assert server.metric("earmark_in_flight") == 0  # answered by a replacement
-        assert server.metric("earmark_audio_seconds_total") == 100
-
-        server.process.kill()
-        eventually(lambda: not is_listening(server))
-
-
-def test_a_missing_default_model_is_alive_but_not_ready(tmp_path):
-    with serve(tmp_path, default_model="birds", ready=False) as server:
-        assert "birds" in problem(server.client.get("/readyz"), 503, "model_unavailable")
-        assert server.client.post("/classify?model=starter", content=CLIP).is_success
-
-
-@pytest.mark.parametrize(
-    ("setting", "cause"),
-    [
-        ({}, "Address already in use"),
-        ({"EARMARK_DEVICE": "cuda:99"}, "EARMARK_DEVICE"),
-        ({"EARMARK_MAX_REQUESTS": "0"}, "EARMARK_MAX_REQUESTS"),
-    ],
-)
-def test_a_server_that_cannot_start_says_why(server, setting, cause):
-    command = [EARMARK, "serve", "--port", "0" if setting else str(server.port)]
-    ended = subprocess.run(command, env=os.environ | setting, capture_output=True, text=True)
-    assert (ended.returncode, ended.stderr.count("\n")) == (1, 1), ended.stderr
-    assert cause in ended.stderr

@@ -1,7 +1,5 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -11,10 +9,7 @@ from hypothesis import strategies as st
 from earmark.errors import Unavailable
 from earmark.inference.results import ModelId
 from earmark.runtime.scoring import Runner, Scores, Span
-from earmark.serving import batcher as module
-from earmark.serving import jobs
 from earmark.serving.batcher import Batcher
-from earmark.serving.jobs import Job
 from earmark.serving.model import LoadedModel
 from tests.support.server import eventually
 
@@ -24,8 +19,8 @@ POISON = -1
 class Device(Runner):
     """A frame's score is its one sample. While `gated`, each batch waits to be let through."""
 
-    def __init__(self, workers=1, batch_samples=100, gated=True):
-        self.workers, self.batch_samples = workers, batch_samples
+    def __init__(self, batch_samples=100, gated=True):
+        self.batch_samples = batch_samples
         self.batches, self.threads = [], []
         self.gate = threading.Semaphore(0 if gated else 10**9)
         self.model = LoadedModel(ModelId("fake", 1), None, self)
@@ -43,18 +38,19 @@ class Device(Runner):
         self.gate.release(1000)
 
 
-def spans(*values):
-    return [Span(np.array(values, np.float32), np.arange(len(values)))]
-
-
-def values(pending):
-    return pending.result().logits.ravel().tolist()
+def values(batcher, device, *numbers):
+    span = Span(np.array(numbers, np.float32), np.arange(len(numbers)))
+    return batcher.score(device.model, [span]).logits.ravel().tolist()
 
 
 @pytest.fixture
-def batcher():
-    with closing(Batcher(helpers=2)) as batcher:
-        yield batcher
+def errors():
+    return []
+
+
+@pytest.fixture
+def batcher(errors):
+    return Batcher(1, errors.append)
 
 
 @pytest.fixture
@@ -63,17 +59,17 @@ def ask(batcher):
     with ThreadPoolExecutor(8) as threads:
 
         def ask(device, *numbers):
-            pending = batcher.scorer(device.model).submit(spans(*numbers))
-            future = threads.submit(values, pending)
-            eventually(lambda: pending in batcher._awaited or list(numbers) in device.batches)
+            waiting = len(batcher._waiting)
+            future = threads.submit(values, batcher, device, *numbers)
+            eventually(lambda: len(batcher._waiting) > waiting or list(numbers) in device.batches)
             return future
 
         yield ask
 
 
 def test_an_idle_device_runs_at_once_in_the_callers_thread(batcher):
-    device = Device(workers=2, gated=False)
-    assert values(batcher.scorer(device.model).submit(spans(1, 2))) == [1, 2]
+    device = Device(gated=False)
+    assert values(batcher, device, 1, 2) == [1, 2]
     assert device.threads == [threading.current_thread()]
 
 
@@ -94,7 +90,7 @@ def test_versions_never_share_a_batch(ask):
     assert (old.batches, new.batches) == ([[1], [2, 4]], [[3]])
 
 
-def test_a_failed_batch_fails_only_the_work_at_fault(ask, batcher):
+def test_a_failed_batch_fails_only_the_work_at_fault(ask, batcher, errors):
     device = Device()
     _, before, poisoned, after = [ask(device, number) for number in (1, 2, POISON, 3)]
     device.open()
@@ -103,87 +99,19 @@ def test_a_failed_batch_fails_only_the_work_at_fault(ask, batcher):
         poisoned.result()
     assert "secret" not in str(refusal.value)
     assert device.batches[1] == [2, POISON, 3]
-    assert values(batcher.scorer(device.model).submit(spans(4))) == [4]
-
-
-def test_one_long_recording_fills_every_worker(batcher):
-    device = Device(workers=3, batch_samples=1)
-    scorer = batcher.scorer(device.model)
-    pending = [scorer.submit(spans(number)) for number in range(6)]
-    with ThreadPoolExecutor(1) as threads:
-        answers = threads.submit(lambda: [values(each) for each in pending])
-        eventually(lambda: len(device.batches) >= 3)  # none of them can have ended
-        device.open()
-        assert answers.result() == [[number] for number in range(6)]
-
-
-def test_a_short_clip_waits_for_none_of_a_long_recordings_backlog(ask, batcher):
-    device = Device(batch_samples=2)
-    long = batcher.scorer(device.model)
-    backlog = [long.submit(spans(number, number)) for number in range(5)]
-    eventually(lambda: device.batches)
-    short = ask(device, 99)
-    eventually(lambda: device.batches == [[0, 0], [99]])
-    device.open()
-    assert short.result() == [99]
-    assert [values(each) for each in backlog] == [[number] * 2 for number in range(5)]
-
-
-def test_a_worker_that_a_client_has_just_left_is_kept_from_a_long_recording(batcher, monkeypatch):
-    monkeypatch.setattr(module, "RESERVED_SECONDS", 1000)
-    device = Device(gated=False, batch_samples=1)
-    values(batcher.scorer(device.model).submit(spans(99)))
-    long = batcher.scorer(device.model)
-    backlog = [long.submit(spans(number)) for number in range(4)]
-    batcher.close()
-    assert device.batches == [[99]]
-    assert [values(each) for each in backlog] == [[0], [1], [2], [3]]
-
-
-def test_cancelled_work_is_skipped(batcher):
-    device = Device(batch_samples=1)
-    with batcher.scorer(device.model) as abandoned:
-        for number in range(5):
-            abandoned.submit(spans(number))
-        eventually(lambda: device.batches)
-    device.open()
-    batcher.close()
-    assert device.batches == [[0]]
+    assert list(map(str, errors)) == ["a secret path"]
+    assert values(batcher, device, 4) == [4]
 
 
 @given(
-    recordings=st.lists(st.lists(st.integers(1, 6), min_size=1, max_size=8), max_size=8),
-    workers=st.integers(1, 3),
+    sizes=st.lists(st.integers(1, 6), max_size=40),
+    at_once=st.integers(1, 3),
     batch_samples=st.integers(1, 20),
 )
-def test_everyone_gets_their_own_scores(recordings, workers, batch_samples):
-    device = Device(workers, batch_samples, gated=False)
+def test_everyone_gets_their_own_scores(sizes, at_once, batch_samples):
+    device, batcher = Device(batch_samples, gated=False), Batcher(at_once, print)
     numbers = iter(range(1000))
-    sent = [[[next(numbers) for _ in range(size)] for size in sizes] for sizes in recordings]
-
-    def classify(submissions):
-        with batcher.scorer(device.model) as scorer:
-            return [values(each) for each in [scorer.submit(spans(*s)) for s in submissions]]
-
-    with closing(Batcher(helpers=2)) as batcher, ThreadPoolExecutor(8) as threads:
-        assert list(threads.map(classify, sent)) == sent
-    assert sum(map(len, device.batches)) == sum(map(sum, recordings))
-
-
-def test_a_job_pauses_when_its_slice_is_over_and_tidies_up_when_cancelled(monkeypatch):
-    monkeypatch.setattr(jobs, "FIRST_SLICE_SECONDS", 0)
-    monkeypatch.setattr(jobs, "SLICE_SECONDS", 0)
-    tidied = SimpleQueue()
-
-    def endless():
-        try:
-            while True:
-                yield from (b"a", b"b", b"")
-        finally:
-            tidied.put(True)
-
-    job = Job(endless())
-    assert (job.run_slice(), job.run_slice(), job.finished) == (b"ab", b"ab", False)
-    assert tidied.empty()
-    job.cancelled = True
-    assert (job.run_slice(), job.finished, tidied.get_nowait()) == (b"", True, True)
+    sent = [[next(numbers) for _ in range(size)] for size in sizes]
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(lambda each: values(batcher, device, *each), sent)) == sent
+    assert sum(map(len, device.batches)) == sum(sizes)

@@ -48,7 +48,7 @@ def loader():
 def start(registry, loader):
     with ExitStack() as stack:
         yield lambda default="birds", most=8: stack.enter_context(
-            closing(Pool(registry, loader, default, most))
+            closing(Pool(registry, loader, default, most, set, lambda error: None))
         )
 
 

@@ -89,7 +89,7 @@ class Access:
         if hmac.compare_digest(secret, self._admin_key):
             scope["state"].update(key="EARMARK_ADMIN_KEY", is_admin=True)
         elif key := self._pool.snapshot.key(secret.decode("latin-1")):
-            scope["state"].update(key=key.actor, is_admin=key.admin)
+            scope["state"].update(key=key.actor, is_admin=key.admin, api_key=key)
         else:
             return False
         return True
@@ -98,7 +98,7 @@ class Access:
         await refresh(self._pool)
         if not self._knows(secret, scope):
             raise Unauthorized(
-                "This key is unknown, or was revoked. `earmark keys create` makes a new one."
+                "This key is unknown, expired or revoked. `earmark keys create` makes a new one."
             )
 
 

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
+from prometheus_client.registry import Collector
 from starlette.routing import Route, WebSocketRoute
 
 from earmark.api import admin, health, models, openapi
@@ -22,14 +23,13 @@ from earmark.api.stream import Stream
 from earmark.serving.service import Service
 
 
-def create_app(service: Service, log: Log, bound_to: str) -> FastAPI:
-    """The app closes the service and the log when it shuts down."""
+def create_app(service: Service, log: Log, metrics: Collector, bound_to: str) -> FastAPI:
+    """The app closes the service when it shuts down."""
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
         service.close()
-        log.stop()
 
     access = Access(service.settings, service.pool, bound_to)
     app = FastAPIOffline(  # /docs shares an origin with the console's keys: no script from a CDN
@@ -50,6 +50,7 @@ def create_app(service: Service, log: Log, bound_to: str) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state.service, app.state.access = service, access
+    app.state.metrics = metrics
     app.state.readiness = health.Readiness(service)
     for router in (models.router, admin.router, health.router, health.probes):
         app.include_router(router)

@@ -1,7 +1,7 @@
 """`POST /classify`. It is plain ASGI: a framework's handler would cost as much as the decoding."""
 
 import asyncio
-from typing import BinaryIO
+from contextlib import suppress
 
 from starlette.types import Message, Receive, Scope, Send
 
@@ -9,12 +9,18 @@ from earmark.api.access import Access
 from earmark.api.problems import client_gone, problem_line
 from earmark.api.queries import ClassifyQuery, parse_query
 from earmark.api.uploads import Upload, stalled
-from earmark.api.waiting import in_thread, model_for
+from earmark.api.waiting import admitted, model_for, next_bytes, running
 from earmark.formats.exports import MEDIA_TYPES
 from earmark.inference.events import event_thresholds
-from earmark.serving.jobs import Chunks, Job, export_file
+from earmark.serving.admission import Slot
+from earmark.serving.files import UploadedFile, export_file
+from earmark.serving.jobs import Chunks, Job
 from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
+
+MIN_BYTES_PER_SECOND = 8000  # a slower client lags, which matters only once all slots are taken
+ROOM_SECONDS = 10  # for a version, while others fill the memory
+LAST_LINE_SECONDS = 3
 
 
 class Classify:
@@ -22,71 +28,86 @@ class Classify:
         self.service, self._access = service, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        service, max_bytes = self.service, self.service.settings.max_upload_bytes
         await self._access.require_user(scope)
-        query = self.query(scope)
-        with service.requests:
-            model = await model_for(service.pool, query.model)
-            scope["state"]["model"] = model.id
-            if query.label or query.threshold:  # a misspelt class should not cost a whole upload
-                event_thresholds(model.bundle.manifest, query)
-            async with Upload(service, max_bytes, "EARMARK_MAX_UPLOAD_BYTES") as upload:
-                job = Job(self.work(await upload.read(scope, receive), model, query))
-                watcher = asyncio.create_task(_cancel_on_disconnect(receive, job))
-                try:
-                    await self._answer(job, query, scope, send)
-                finally:
-                    watcher.cancel()
+        query, max_bytes = self.query(scope), self.service.settings.max_upload_bytes
+        async with Upload(self.service, max_bytes, "EARMARK_MAX_UPLOAD_BYTES") as upload:
+            try:
+                async with admitted(self.service.admission.requests, scope) as slot:
+                    client = _Client(slot, receive, send, self.service.settings.stall_seconds)
+                    await self._classify(scope, client, upload, query)
+            except Exception as error:
+                if query.format != "ndjson" or "status" not in scope["state"]:
+                    raise
+                line = problem_line(error, scope)  # the answer has begun
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(LAST_LINE_SECONDS):
+                        await send({"type": "http.response.body", "body": line})
 
     def query(self, scope: Scope) -> ClassifyQuery:
         query: ClassifyQuery = parse_query(ClassifyQuery, scope["query_string"])
         return query
 
-    def work(self, file: BinaryIO, model: LoadedModel, query: ClassifyQuery) -> Chunks:
-        return export_file(self.service, file, model, query, query.format)
+    def work(
+        self, job: Job, file: UploadedFile, model: LoadedModel, query: ClassifyQuery
+    ) -> Chunks:
+        return export_file(self.service, job, file, model, query, query.format)
 
-    async def _answer(self, job: Job, query: ClassifyQuery, scope: Scope, send: Send) -> None:
-        """The status waits for the first bytes, so a refusal is never a 200."""
-        body = b""
-        while not body and not job.finished:
-            body = await self._slice(job)
-        headers = [(b"content-type", MEDIA_TYPES[query.format].encode())]
-        if job.finished:
-            headers.append((b"content-length", b"%d" % len(body)))
-        else:
-            headers.append((b"x-accel-buffering", b"no"))  # asks a proxy to pass lines on at once
-        await self._send(
-            job, send, {"type": "http.response.start", "status": 200, "headers": headers}
-        )
-        while not job.finished:
-            if body:
-                message = {"type": "http.response.body", "body": body, "more_body": True}
-                await self._send(job, send, message)
+    async def _classify(
+        self, scope: Scope, client: "_Client", upload: Upload, query: ClassifyQuery
+    ) -> None:
+        model = await model_for(self.service, scope, client.slot, query.model, ROOM_SECONDS)
+        if query.label or query.threshold:  # a misspelt class should not cost a whole upload
+            event_thresholds(model.bundle.manifest, query)
+        file = UploadedFile(await upload.read(scope, client.receive), upload.name)
+        job = self.service.new_job(client.slot.client, model)
+        async with running(job, self.work(job, file, model, query)):
+            watcher = asyncio.create_task(client.end_on_disconnect())
             try:
-                body = await self._slice(job)
-            except Exception as error:
-                if query.format != "ndjson":
-                    raise
-                body = problem_line(error, scope)
-        await self._send(job, send, {"type": "http.response.body", "body": body})
+                await _answer(job, MEDIA_TYPES[query.format], client)
+            finally:
+                watcher.cancel()
 
-    async def _slice(self, job: Job) -> bytes:
-        body = await in_thread(self.service.threads, job.run_slice)
-        if job.cancelled and job.finished:
-            raise client_gone()
-        return body
 
-    async def _send(self, job: Job, send: Send, message: Message) -> None:
-        seconds = self.service.settings.stall_seconds
+async def _answer(job: Job, media_type: str, client: "_Client") -> None:
+    """The status waits for the first bytes, so a refusal is never a 200."""
+    body = await next_bytes(job)
+    headers = [(b"content-type", media_type.encode())]
+    if job.finished:
+        headers.append((b"content-length", b"%d" % len(body)))
+    else:
+        headers.append((b"x-accel-buffering", b"no"))  # asks a proxy to pass lines on at once
+    await client.send({"type": "http.response.start", "status": 200, "headers": headers})
+    while not job.finished:
+        await client.send({"type": "http.response.body", "body": body, "more_body": True})
+        body = await next_bytes(job)
+    await client.send({"type": "http.response.body", "body": body})
+
+
+class _Client:
+    """The connection, with an account of how long its slot has waited for it."""
+
+    def __init__(self, slot: Slot, receive: Receive, send: Send, stall_seconds: float) -> None:
+        self.slot, self._receive, self._send = slot, receive, send
+        self._stall_seconds = stall_seconds
+
+    async def receive(self) -> Message:
+        with self.slot.waiting():
+            message = await self._receive()
+        self._count(message)
+        return message
+
+    async def send(self, message: Message) -> None:
         try:
-            async with asyncio.timeout(seconds):
-                await send(message)
+            with self.slot.waiting():
+                async with asyncio.timeout(self._stall_seconds):
+                    await self._send(message)
         except TimeoutError:
-            job.cancelled = True
-            await in_thread(self.service.threads, job.run_slice)
-            raise stalled(seconds, "read nothing") from None
+            raise stalled(self._stall_seconds, "read nothing") from None
+        self._count(message)
 
+    async def end_on_disconnect(self) -> None:
+        await self._receive()  # once the body is read, nothing else can come
+        self.slot.end(client_gone)
 
-async def _cancel_on_disconnect(receive: Receive, job: Job) -> None:
-    await receive()  # once the body is read, nothing else can come
-    job.cancelled = True
+    def _count(self, message: Message) -> None:
+        self.slot.progressed(len(message.get("body", b"")) / MIN_BYTES_PER_SECOND)

@@ -2,16 +2,14 @@
 
 import asyncio
 import time
-from functools import partial
 
 from fastapi import APIRouter, Request, Response
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field
 
 from earmark.api.routing import TheService, UserRoute
-from earmark.api.waiting import in_thread
-from earmark.errors import Unavailable
-from earmark.serving import metrics
+from earmark.errors import Forbidden, Unavailable
+from earmark.runtime.scoring import Scores
 from earmark.serving.service import Service
 
 TRUSTED_SECONDS = 5  # for this long, a batch that succeeded shows that inference is running
@@ -24,16 +22,18 @@ router = APIRouter(route_class=UserRoute, tags=["Operations"])
 class Readiness:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._trial: asyncio.Future[None] | None = None
+        self._trial: asyncio.Future[Scores] | None = None
 
     async def check(self) -> None:
         """Raises `Unavailable` unless the default model is warm and the device is scoring."""
         service = self._service
+        if service.failure.done():
+            raise Unavailable(f"Stopping. {service.failure.result()}", code="stopping")
         model = service.pool.default.pick()
         if time.monotonic() - service.batcher.succeeded_at < TRUSTED_SECONDS:
             return
         if self._trial is None or self._trial.done():  # a hung one must not be joined by more
-            self._trial = in_thread(service.threads, partial(service.try_inference, model))
+            self._trial = asyncio.wrap_future(service.try_inference(model))
         try:
             await asyncio.wait_for(asyncio.shield(self._trial), TRIAL_SECONDS)
         except TimeoutError:
@@ -89,16 +89,23 @@ async def get_status(request: Request, service: TheService) -> Status:
         ready = True
     except Unavailable:
         ready = False
-    pool = service.pool
+    pool, key = service.pool, request.scope["state"].get("api_key")
+
+    def is_shown(name: str) -> bool:
+        return not key or key.may_use(name)
+
     return Status(
         ready=ready,
         device=service.device,
         default=pool.default.reference,
         registry_up=pool.is_current,
-        loaded=[Loaded(name=name, version=version) for name, version in pool.loaded()],
+        loaded=[
+            Loaded(name=name, version=version) for name, version in pool.loaded() if is_shown(name)
+        ],
         failures=[
             Failed(name=version.name, version=version.version, detail=failure.detail)
             for version, failure in pool.failures().items()
+            if is_shown(version.name)
         ],
     )
 
@@ -108,6 +115,12 @@ async def get_status(request: Request, service: TheService) -> Status:
     response_class=Response,
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )
-async def get_metrics() -> Response:
+async def get_metrics(request: Request) -> Response:
     """In Prometheus's text format."""
-    return Response(await asyncio.to_thread(metrics.exposition), media_type=CONTENT_TYPE_LATEST)
+    if (key := request.scope["state"].get("api_key")) and key.models is not None:
+        raise Forbidden(
+            "Metrics cover every model, and this key is limited to some. Use another key.",
+            code="model_not_allowed",
+        )
+    text = await asyncio.to_thread(generate_latest, request.app.state.metrics)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -22,8 +22,8 @@ describe: binary messages of mono PCM in, the objects of `format=ndjson` out, an
 
 ERRORS = {
     400: "The body cannot be read",
-    401: "The key is missing, unknown or revoked",
-    403: "The key is not an admin key",
+    401: "The key is missing, unknown, expired or revoked",
+    403: "The key is not an admin key, or is limited to other models",
     404: "No such model, version, alias or key",
     408: "The client stalled",
     409: "Refused as things stand; `detail` says why",
@@ -33,10 +33,10 @@ ERRORS = {
     503: "The model, the device, the registry or the disk is not available; see `Retry-After`",
 }
 ERRORS_BY_TAG = {
-    "Classify": (401, 404, 408, 413, 422, 429, 503),
-    "Models": (401, 404, 422, 503),
+    "Classify": (401, 403, 404, 408, 413, 422, 429, 503),
+    "Models": (401, 403, 404, 422, 503),
     "Admin": (400, 401, 403, 404, 408, 409, 413, 422, 503),
-    "Operations": (401,),
+    "Operations": (401, 403, 503),
     "Probes": (503,),
 }
 AUDIO = "A recording in any common format"

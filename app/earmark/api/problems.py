@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import NoReturn
 
+import orjson
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
@@ -90,7 +91,10 @@ def problem_of(error: Exception, scope: Scope) -> Problem:
 def problem_response(error: Exception, scope: Scope) -> Response:
     problem = problem_of(error, scope)
     headers = error.headers if isinstance(error, HttpError) else HEADERS.get(problem.status)
-    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+    document = problem.model_dump()
+    if scope["path"] == "/huggingface":
+        document["error"] = problem.detail  # the only field that their client shows
+    return Response(orjson.dumps(document), problem.status, headers, MEDIA_TYPE)
 
 
 def problem_line(error: Exception, scope: Scope) -> bytes:

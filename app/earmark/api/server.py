@@ -2,32 +2,32 @@
 
 import gc
 import logging
-import multiprocessing
 import os
 import signal
 import socket
 import sys
-import tempfile
-import threading
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import uvicorn
+from prometheus_client import REGISTRY
 from starlette.types import ASGIApp
-from uvicorn.supervisors import Multiprocess
 
+from earmark.api.logs import Log
 from earmark.api.protocol import HttpProtocol
+from earmark.api.supervisor import Supervisor, SupervisorLink
 from earmark.cores import share_of_cores
 from earmark.errors import Unavailable
 from earmark.registry.names import Reference
 from earmark.registry.registry import Registry
-from earmark.runtime.runners import resolve_device
 from earmark.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 DESCRIPTORS = 65536
+# libuv accepts one connection from each socket on each pass of the loop. With a single socket, an
+# overload waits in the backlog to be refused, and a probe behind it takes five times as long.
+LISTENER_COPIES = 8
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, or it would reuse a connection as it closes
 
 
@@ -39,23 +39,14 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         if sys.platform == "linux":
             patience_ms = min(round(2000 * settings.stall_seconds), 2**31 - 1)
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience_ms)
-        build = partial(_build, settings, listener.getsockname()[:2], workers)
         if workers == 1:
-            # Having drained, uvicorn raises the signal again; a clean stop is not a failure.
-            signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-            uvicorn.Server(_config(settings, build())).run([listener])
+            _run(settings, listener, 1)
             return
-        # What would stop every worker is reported here, once.
         Reference.parse(settings.default_model)
-        resolve_device(settings.device)
-        Registry.open(settings).close()
-        with tempfile.TemporaryDirectory(prefix="earmark-metrics-") as folder:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            os.environ.setdefault("OMP_NUM_THREADS", str(share_of_cores(workers)))  # numpy's BLAS
-            config = _config(
-                settings, build, factory=True, workers=workers, timeout_worker_healthcheck=20
-            )
-            Multiprocess(config, [listener]).run()
+        Registry.open(settings).close()  # a migration runs once, and not in every worker
+        os.environ.setdefault("OMP_NUM_THREADS", str(share_of_cores(workers)))  # numpy's BLAS
+        with Log(settings.log_level):
+            Supervisor(partial(_run, settings, listener, workers), workers).run(listener.close)
 
 
 def allow_more_descriptors() -> None:
@@ -80,10 +71,10 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
-def _config(settings: Settings, app: Any, **options: Any) -> uvicorn.Config:
+def _config(settings: Settings, app: ASGIApp) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http=HttpProtocol,
+        http=HttpProtocol.waiting(settings.stall_seconds),
         lifespan="on",
         log_config=None,
         access_log=False,
@@ -93,33 +84,41 @@ def _config(settings: Settings, app: Any, **options: Any) -> uvicorn.Config:
         timeout_graceful_shutdown=settings.drain_seconds,
         ws_per_message_deflate=False,  # audio hardly compresses, and each stream would pay for it
         ws_ping_timeout=settings.stall_seconds,
-        **options,
     )
 
 
-def _build(settings: Settings, address: tuple[str, int], processes: int) -> ASGIApp:
-    # Imported here because metrics choose their storage on import, and the supervisor has none.
+def _run(
+    settings: Settings,
+    listener: socket.socket,
+    processes: int,
+    supervisor: SupervisorLink | None = None,
+) -> None:
+    """Serves in this process until it is told to stop, or raises the reason why it cannot go on."""
+    # Imported here, so that a supervisor loads neither the framework nor the runners.
     from earmark.api.application import create_app
-    from earmark.api.logs import Log
     from earmark.serving.service import Service
 
-    log = Log(settings.log_level)
-    log.start()
-    service = Service(settings, processes)
-    host, port = address
-    app = create_app(service, log, host)
-    logger.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-    if service.pool.default.problem:
-        logger.warning("Not ready until the default model exists. %s", service.pool.default.problem)
-    if supervisor := multiprocessing.parent_process():
-        threading.Thread(target=_stop_after, args=[supervisor], daemon=True).start()
-    # A request takes the GIL back dozens of times, and each could wait 5 ms for a model's load.
-    sys.setswitchinterval(0.0005)
-    gc.freeze()  # a full collection would otherwise walk every import, and hold up all requests
-    return app
+    # Having drained, uvicorn raises the signal again; a clean stop is not a failure.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with Log(settings.log_level) as log:
+        service = Service(settings, processes)
+        host, port = listener.getsockname()[:2]
+        app = create_app(service, log, supervisor or REGISTRY, host)
+        server = uvicorn.Server(_config(settings, app))
 
+        def stop(*_: object) -> None:
+            server.should_exit = True
 
-def _stop_after(supervisor: multiprocessing.process.BaseProcess) -> None:
-    """A worker whose supervisor was killed would hold the port for ever."""
-    supervisor.join()
-    os.kill(os.getpid(), signal.SIGTERM)
+        service.failure.add_done_callback(stop)
+        if supervisor:
+            supervisor.report_started(stop)
+        logger.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        if problem := service.pool.default.problem:
+            logger.warning("Not ready until the default model exists. %s", problem)
+        # A request takes the GIL back dozens of times, and each could wait 5 ms for a model's load.
+        sys.setswitchinterval(0.0005)
+        gc.freeze()  # a full collection would otherwise walk every import, and hold up all requests
+        listener.setblocking(False)  # or making a copy would switch it to blocking in every worker
+        server.run([listener, *(listener.dup() for _ in range(LISTENER_COPIES - 1))])
+    if service.failure.done():
+        raise service.failure.result()

@@ -2,6 +2,7 @@
 faster than the model, or does not read its results, is held back by its own socket."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from starlette.types import Receive, Scope, Send
@@ -10,13 +11,15 @@ from earmark.api.access import Access
 from earmark.api.problems import problem_line
 from earmark.api.queries import StreamQuery, parse_query
 from earmark.api.uploads import stalled
-from earmark.api.waiting import in_thread, model_for
+from earmark.api.waiting import admitted, model_for, next_bytes, running
 from earmark.errors import InvalidInput
+from earmark.serving.admission import Slot
 from earmark.serving.jobs import Chunks, Job
 from earmark.serving.live import LiveStream
 from earmark.serving.service import Service
 
 SUBPROTOCOL = "earmark"
+MIN_PACE = 0.5  # of real time; a slower stream lags, which matters only once all slots are taken
 NORMAL, REFUSED, FAILED, TRY_LATER = 1000, 1008, 1011, 1013
 CLOSE_CODES = {429: TRY_LATER, 500: FAILED, 503: TRY_LATER}
 
@@ -47,26 +50,40 @@ class Stream:
     async def _serve(self, scope: Scope, socket: "_Socket") -> None:
         await self._access.require_user(scope)
         query = parse_query(StreamQuery, scope["query_string"])
-        with self._service.streams:
-            model = await model_for(self._service.pool, query.model)
-            scope["state"]["model"] = model.id
-            live = LiveStream(self._service, model, query, query.sample_rate, query.encoding)
+        service = self._service
+        async with admitted(service.admission.streams, scope) as slot:
+            model = await model_for(service, scope, slot, query.model)
+            live = LiveStream(service, model, query, query.sample_rate, query.encoding)
+            job = service.new_job(slot.client, model)
+            service.admission.end_outdated_streams()
             await socket.accept()
-            while isinstance(data := await socket.receive(), bytes):
-                if live.add(data):
-                    await self._run(live.advance(), socket)
-                    await self._access.require_user(scope)  # a stream may outlast its key
+            while True:
+                began, seconds = time.monotonic(), live.seconds
+                with slot.waiting():
+                    data = await socket.receive()
+                job.usage.rest(time.monotonic() - began)
+                if isinstance(data, str):
+                    break
+                is_due = live.add(data)
+                slot.progressed((live.seconds - seconds) / MIN_PACE)
+                if is_due:
+                    await self._run(scope, socket, slot, job, live.advance())
             if data.strip().lower() != "end":
                 raise InvalidInput(
                     "The only text message is `end`. Send audio as binary messages.",
                     code="invalid_message",
                 )
-            await self._run(live.finish(), socket)
+            await self._run(scope, socket, slot, job, live.finish())
 
-    async def _run(self, chunks: Chunks, socket: "_Socket") -> None:
-        job = Job(chunks)
-        while not job.finished:
-            await socket.send(await in_thread(self._service.threads, job.run_slice))
+    async def _run(
+        self, scope: Scope, socket: "_Socket", slot: Slot, job: Job, chunks: Chunks
+    ) -> None:
+        await self._access.require_user(scope)  # a stream may outlast its key
+        async with running(job, chunks):
+            while not job.finished:
+                lines = await next_bytes(job)
+                with slot.waiting():
+                    await socket.send(lines)
 
 
 class _Socket:

@@ -40,6 +40,7 @@ class Upload:
         self._pieces: Pieces = []
         self._spool: BinaryIO | None = None
         self._spooled_bytes = 0
+        self.name: str | None = None  # the form's name for the file, once it is read
 
     async def __aenter__(self) -> Self:
         return self
@@ -81,6 +82,7 @@ class Upload:
 
         if form:
             form.finish()
+            self.name = form.file_name
         if self._spooled_bytes + sum(map(len, self._pieces)) > self._max_bytes:
             raise self._too_large()
         if self._spool:
@@ -114,6 +116,7 @@ class _Form:
         self._names: list[str] = []
         self._header = self._disposition = b""
         self._ended = False
+        self.file_name: str | None = None
         if not (boundary := parse_options_header(content_type)[1].get(b"boundary")):
             raise _bad_form("has no boundary. Leave the Content-Type header to your HTTP client")
         self._boundary = boundary
@@ -153,13 +156,16 @@ class _Form:
             self._disposition = header[19:]
 
     def _on_part(self) -> None:
-        name = parse_options_header(self._disposition)[1].get(b"name", b"").decode(errors="replace")
+        options = parse_options_header(self._disposition)[1]
+        name = options.get(b"name", b"").decode(errors="replace")
         if name == "file" and name in self._names:
             raise _bad_form("has two files. Send each in a request of its own")
         if name in ClassifyQuery.model_fields:
             raise _bad_form(f"has a field `{name}`. Give that in the URL instead: ?{name}=")
         if len(self._names) == MAX_FIELDS:
             raise _bad_form(f"has more than {MAX_FIELDS} fields. Send only `file`")
+        if name == "file":
+            self.file_name = options.get(b"filename", b"").decode(errors="replace") or None
         self._names.append(name)
         self._disposition = b""
 

@@ -8,6 +8,8 @@ from earmark.runtime.onnx.runner import CpuRunner
 from earmark.runtime.parity import CPU_TOLERANCE, check_parity
 from earmark.runtime.scoring import Runner
 
+GPU_WORKERS = 2  # one call packs and copies its audio while the other's is computed
+
 
 def resolve_device(setting: str) -> str:
     """Turn `auto`, `cpu`, `cuda` or `cuda:1` into a device that is present."""

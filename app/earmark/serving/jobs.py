@@ -1,74 +1,106 @@
-"""Classifying in time slices, so that a few threads serve recordings of any length."""
+"""Work done in time slices, so that a few threads serve any number of recordings."""
 
+import threading
 import time
-from collections.abc import Generator
-from contextlib import closing
-from typing import BinaryIO
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 
-from earmark.audio.decode import Recording
-from earmark.formats.exports import Format, Writer, options_for
-from earmark.inference.classify import classify
-from earmark.inference.options import Options
-from earmark.inference.results import Summary, Update
-from earmark.serving.admission import check_disk
-from earmark.serving.model import LoadedModel
-from earmark.serving.service import Service
+from earmark.runtime.scoring import Pending, Runner, Scores, Span
+from earmark.serving.scheduler import Scheduler
 
-Chunks = Generator[bytes, None, None]
+Chunks = Generator[bytes, None, None]  # an empty chunk marks a place to pause
 
-FIRST_SLICE_SECONDS = 0.05  # so that a short clip is done in one, and queues only once
-SLICE_SECONDS = 0.01
+SLICE_SECONDS = 0.02  # of CPU time
 SLICE_BYTES = 1 << 19
-BLOCKS_BETWEEN_DISK_CHECKS = 8
+OPEN_RECORDINGS = 40  # of one client at once; each holds several megabytes of buffers
+
+
+class _Scoring:
+    """Whoever comes to it first runs it: a free thread, or the job that needs its result."""
+
+    def __init__(self, score: Callable[[], Scores]) -> None:
+        self.score, self.future = score, Future[Scores]()
+
+    def done(self) -> bool:
+        return self.future.done()
+
+    def result(self) -> Scores:
+        return self.score() if self.future.cancel() else self.future.result()
 
 
 class Job:
-    """Any thread may give it a time slice, one at a time. An empty chunk marks a place to pause."""
+    """One request's work, and its pipeline's scorer.
 
-    def __init__(self, chunks: Chunks) -> None:
-        self._chunks = chunks
-        self._slice_seconds = FIRST_SLICE_SECONDS
-        self.cancelled = False  # the next time slice, or the one under way, then only tidies up
-        self.finished = False
+    A short clip is decoded and scored in one slice. A long recording's slice ends once it has a
+    span to score, and queues that ahead of its next slice. So the recording spreads over idle
+    threads, and never decodes more than they can take.
+    """
 
-    def run_slice(self) -> bytes:
-        """Works for a short while, and returns what is ready to be sent."""
-        deadline, self._slice_seconds = time.monotonic() + self._slice_seconds, SLICE_SECONDS
-        ready: list[bytes] = []
-        size = 0
-        self.finished = True  # unless it pauses
-        while not self.cancelled and (chunk := next(self._chunks, None)) is not None:
-            if chunk:
-                ready.append(chunk)
-                size += len(chunk)
-            if size >= SLICE_BYTES or (not chunk and time.monotonic() >= deadline):
-                self.finished = False
-                break
-        else:
-            self._chunks.close()
-        return b"".join(ready)
+    def __init__(self, scheduler: Scheduler, client: str, runner: Runner) -> None:
+        self.runner, self.usage, self._scheduler = runner, scheduler.new_usage(client), scheduler
+        self.finished = True
+        self._is_long = False
+        self._chunks: Chunks | None = None
+        self._unqueued: list[_Scoring] = []
+        self._queued: list[Future[Scores]] = []
+        self._in_slice = threading.RLock()
 
+    def start(self, chunks: Chunks) -> None:
+        self._chunks, self.finished = chunks, False
 
-def classify_file(
-    service: Service, file: BinaryIO, model: LoadedModel, options: Options
-) -> Generator[Update | Summary, None, None]:
-    with Recording(file, service.limits) as recording, service.batcher.scorer(model) as scorer:
-        ahead = 2 * model.runner.workers
-        for item in classify(recording, model.id, model.bundle, scorer, options, ahead):
-            if isinstance(item, Summary):
-                model.audio_seconds.inc(item.audio.duration)
-                model.count(item)
-            yield item
+    def join_line(self, is_long: Callable[[], bool]) -> Chunks:
+        """A long recording pauses here while its client has too many others open."""
+        line = self.usage.client.recordings
+        line.append(self)
+        self._is_long = len(line) > OPEN_RECORDINGS and is_long()
+        yield b""
 
+    @property
+    def is_in_line(self) -> bool:
+        return self._is_long and self not in self.usage.client.recordings[:OPEN_RECORDINGS]
 
-def export_file(
-    service: Service, file: BinaryIO, model: LoadedModel, options: Options, format: Format
-) -> Chunks:
-    items = classify_file(service, file, model, options_for(format, options))
-    with closing(items), Writer(format, options) as writer:
-        for count, item in enumerate(items, 1):
-            if count % BLOCKS_BETWEEN_DISK_CHECKS == 0 and format != "ndjson":
-                check_disk(0, service.settings.min_free_disk_bytes)  # its result is growing
-            yield b""
-            yield writer.write(item)
-        yield from writer.rest()
+    def submit(self, spans: Sequence[Span]) -> Pending:
+        self._unqueued.append(scoring := _Scoring(partial(self.runner.score, spans)))
+        return scoring
+
+    def next_slice(self) -> Future[bytes]:
+        """Gives what is ready to be sent."""
+        return self._scheduler.submit(self.usage, self._run_slice, Future())
+
+    def close(self) -> None:
+        """Drops the work that is left. It waits for a slice that is under way."""
+        with self._in_slice:
+            if self._chunks:
+                self._chunks.close()
+            with suppress(ValueError):
+                self.usage.client.recordings.remove(self)
+            for future in self._queued:
+                future.cancel()
+            self._chunks, self._unqueued, self._queued, self.finished = None, [], [], True
+
+    def _run_slice(self) -> bytes:
+        ready, deadline = bytearray(), time.thread_time() + SLICE_SECONDS
+        with self._in_slice:
+            try:
+                for chunk in self._chunks or ():
+                    ready += chunk
+                    if len(ready) >= SLICE_BYTES or (not chunk and self._should_pause(deadline)):
+                        return bytes(ready)
+            except BaseException:
+                self.close()
+                raise
+            self.close()
+        return bytes(ready)
+
+    def _should_pause(self, deadline: float) -> bool:
+        return self._queue() or self.is_in_line or time.thread_time() >= deadline
+
+    def _queue(self) -> bool:
+        """Returns whether there was anything to queue."""
+        left = [each for each in self._unqueued if not each.done()]
+        self._unqueued = []
+        self._queued = [future for future in self._queued if not future.done()]
+        self._queued += [self._scheduler.submit(self.usage, s.score, s.future) for s in left]
+        return bool(left)

@@ -9,6 +9,7 @@ from earmark.classifier import Model, Stream
 from earmark.errors import InvalidAudio
 from earmark.formats.exports import Writer
 from earmark.inference.options import Options
+from earmark.serving.batcher import BatchedRunner
 from earmark.serving.jobs import Chunks
 from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
@@ -34,7 +35,9 @@ class LiveStream:
         manifest = model.bundle.manifest
         self._model, self._limits, self._sample_rate = model, service.limits, sample_rate
         self._dtype = np.dtype("<i2" if encoding == "s16le" else "<f4")
-        served = Model(model.bundle, service.batcher.scorer(model), model.id, service.limits)
+        served = Model(
+            model.bundle, BatchedRunner(service.batcher, model), model.id, service.limits
+        )
         self._stream = Stream(served, sample_rate, options)
         self._writer = Writer("ndjson", options)
         self._hop_seconds = manifest.hop_samples(options.overlap) / manifest.network.sample_rate
@@ -43,15 +46,15 @@ class LiveStream:
         self._bytes = 0
 
     @property
-    def _seconds(self) -> float:
+    def seconds(self) -> float:
         return self._bytes // self._dtype.itemsize / self._sample_rate
 
     def add(self, data: bytes) -> bool:
         """Returns whether it is time to `advance`. A message may end within a sample."""
         self._gathered += data
         self._bytes += len(data)
-        self._limits.check_duration(self._seconds)
-        return self._seconds + 1 / self._sample_rate >= self._due_seconds
+        self._limits.check_duration(self.seconds)
+        return self.seconds + 1 / self._sample_rate >= self._due_seconds
 
     def advance(self) -> Chunks:
         whole = len(self._gathered) // self._dtype.itemsize
@@ -70,11 +73,12 @@ class LiveStream:
             self._model.audio_seconds.inc(len(samples) / self._sample_rate)
             if self._due_seconds:
                 self._due_seconds += len(update.table.starts) * self._hop_seconds
-            yield self._writer.write(update)
+            if written := self._writer.write(update):
+                yield written
 
     def finish(self) -> Chunks:
         yield from self.advance()
-        if not self._seconds:
+        if not self.seconds:
             raise InvalidAudio("The stream ended with no audio. Send binary messages before `end`.")
         yield self._writer.write(self._stream.finish())
         summary = self._stream.summary

@@ -1,10 +1,10 @@
 """Prometheus metrics. No label takes its value from a request, so the series are bounded."""
 
-import os
-from pathlib import Path
+from collections.abc import Iterable
 
 import prometheus_client
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
+from prometheus_client import Counter, Gauge, Histogram, Metric
+from prometheus_client.samples import Sample
 
 _VERSION = ["model", "version"]
 _SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
@@ -23,33 +23,32 @@ LABELS = Counter("earmark_results", "Recordings, by whether they got a label", [
 BATCH_FRAMES = Histogram(
     "earmark_batch_frames", "Frames in a batch", _VERSION, buckets=(1, 4, 16, 64, 256, 1024, 4096)
 )
-BUSY = Counter("earmark_inference_seconds", "Time that workers spent on batches", _VERSION)
+BUSY = Counter("earmark_inference_seconds", "Time spent in the network", _VERSION)
 FAILED_BATCHES = Counter("earmark_failed_batches", "Batches that raised an error", _VERSION)
 LOADS = Counter("earmark_model_loads", "Attempts to load a version", ["outcome"])
-IN_FLIGHT = Gauge(
-    "earmark_in_flight", "Uploads and streams admitted", ["kind"], multiprocess_mode="livesum"
-)
+IN_FLIGHT = Gauge("earmark_in_flight", "Uploads and streams admitted", ["kind"])
 QUEUE_DEPTH = Gauge(
-    "earmark_queue_depth",
-    "Work that waits for a thread or for the device",
-    ["waits_for"],
-    multiprocess_mode="livesum",
+    "earmark_queue_depth", "Work that waits for a thread or for the device", ["waits_for"]
 )
-REGISTRY_UP = Gauge(
-    "earmark_registry_up", "Whether the registry last answered", multiprocess_mode="livemin"
-)
+REGISTRY_UP = Gauge("earmark_registry_up", "Whether the registry last answered")
 
 
-def exposition() -> bytes:
-    """Of this process or, where several serve one port, of them all."""
-    if not (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")):
-        return prometheus_client.generate_latest()
-    for path in Path(folder).glob("gauge_livesum_*.db"):
-        process = int(path.stem.rpartition("_")[2])
-        try:
-            os.getpgid(process)
-        except ProcessLookupError:  # or its requests would be in flight for ever
-            multiprocess.mark_process_dead(process)  # type: ignore[no-untyped-call]
-    registry = CollectorRegistry()
-    multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    return prometheus_client.generate_latest(registry)
+def own_metrics() -> list[Metric]:
+    """Without the library's own, which describe one process and cannot be added up."""
+    return [each for each in prometheus_client.REGISTRY.collect() if "earmark" in each.name]
+
+
+def add_up(families: Iterable[Metric]) -> list[Metric]:
+    """Several processes' metrics as one server's. The registry is up only if it is for all."""
+    totals: dict[str, Metric] = {}
+    samples: dict[tuple[object, ...], Sample] = {}
+    for family in families:
+        totals.setdefault(family.name, Metric(family.name, family.documentation, family.type))
+        join = min if family.name == "earmark_registry_up" else sum
+        for sample in family.samples:
+            key = (family.name, sample.name, *sample.labels.items())
+            values = [sample.value, samples[key].value] if key in samples else [sample.value]
+            samples[key] = sample._replace(value=join(values))
+    for (name, *_), sample in samples.items():
+        totals[str(name)].samples.append(sample)
+    return list(totals.values())

@@ -47,6 +47,10 @@ class Route:
     problem: str = ""  # why `model` is not the version that the registry names
     used_at: float = field(default_factory=time.monotonic)
 
+    def models(self) -> list[LoadedModel]:
+        canary = self.canary
+        return [model for model in (self.model, canary[0] if canary else None) if model]
+
     def pick(self) -> LoadedModel:
         self.used_at = time.monotonic()
         if (canary := self.canary) and random.random() < canary[1]:
@@ -63,8 +67,16 @@ class Pool:
     """Its public methods never block, so the event loop may call them."""
 
     def __init__(
-        self, registry: Registry, load: Callable[[Bundle], Runner], default: str, max_models: int
+        self,
+        registry: Registry,
+        load: Callable[[Bundle], Runner],
+        default: str,
+        max_models: int,
+        in_use: Callable[[], set[ModelId]],
+        on_error: Callable[[Exception], None],
     ) -> None:
+        """`in_use` gives the versions that requests keep in memory, whatever the pool drops."""
+        self._in_use, self._on_error = in_use, on_error
         self._registry, self._load_runner, self._max_models = registry, load, max_models
         self.snapshot = registry.snapshot()
         self.default = Route(default)
@@ -116,7 +128,8 @@ class Pool:
 
     def loaded(self) -> list[ModelId]:
         with self._lock:
-            return sorted(model.id for model in self._held())
+            wanted = {model.id for model in self._held()} | self._in_use()
+            return sorted(model.id for model in self._models.values() if model.id in wanted)
 
     def failures(self) -> dict[Version, Failure]:
         with self._lock:
@@ -141,6 +154,7 @@ class Pool:
             if not self._registry_down:
                 logger.warning("The registry is down, so its last state stands: %s", error)
             self._registry_down = True
+            self._on_error(error)
         else:
             if self._registry_down:
                 logger.info("The registry is back")
@@ -194,7 +208,8 @@ class Pool:
         except EarmarkError as error:
             detail = str(error)
             logger.error("%s failed to load: %s", version, error)
-        except Exception:
+            self._on_error(error)
+        except BaseException:  # a native library's panic is not an Exception
             logger.exception("%s failed to load", version)
         metrics.LOADS.labels("loaded" if model else "failed").inc()
         with self._lock:
@@ -209,16 +224,15 @@ class Pool:
         loading.set_result(None)
 
     def _held(self) -> set[LoadedModel]:
-        routes = self._routes.values()
-        canaries = {route.canary[0] for route in routes if route.canary}
-        return canaries | {route.model for route in routes if route.model}
+        return {model for route in self._routes.values() for model in route.models()}
 
     def _evict(self) -> None:
         """Forgets the references that were used longest ago, but never the default."""
-        now = time.monotonic()
+        now, in_use = time.monotonic(), self._in_use()
         for key, route in sorted(self._routes.items(), key=lambda item: item[1].used_at):
             if route.model:
-                is_surplus = len(self._held()) > self._max_models
+                in_memory = in_use | {model.id for model in self._held()}
+                is_surplus = route.model.id not in in_use and len(in_memory) > self._max_models
             else:
                 is_surplus = not route.loading and now - route.used_at > UNUSED_SECONDS
             if is_surplus and route is not self.default:

@@ -1,41 +1,56 @@
 """Everything that one server process keeps running."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+import logging
+from concurrent.futures import Future, InvalidStateError
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import numpy as np
 
 from earmark.cores import share_of_cores
+from earmark.errors import EarmarkError
 from earmark.model.bundle import Bundle
 from earmark.registry.registry import Registry
-from earmark.runtime.runners import load_runner, resolve_device
-from earmark.runtime.scoring import Runner, Span
-from earmark.serving.admission import Slots
-from earmark.serving.batcher import Batcher
+from earmark.runtime.runners import GPU_WORKERS, load_runner, resolve_device
+from earmark.runtime.scoring import Runner, Scores, Span
+from earmark.serving.admission import Admission
+from earmark.serving.batcher import BatchedRunner, Batcher
+from earmark.serving.jobs import Job
 from earmark.serving.model import LoadedModel
 from earmark.serving.pool import Pool
+from earmark.serving.scheduler import Scheduler
 from earmark.settings import Settings
 
+logger = logging.getLogger(__name__)
+
 GPU_THREADS = 16  # at least: each waits with one request, so they bound what a batch can join
+FATAL_CODES = {"unknown_schema", "device_lost"}  # only another process can get past these
 
 
 class Service:
     def __init__(self, settings: Settings, processes: int = 1) -> None:
         self.settings, self.limits = settings, settings.audio_limits
         self.device = resolve_device(settings.device)
-        self.requests = Slots(settings.max_requests, "requests")
-        self.streams = Slots(settings.max_streams, "streams")
-        cores = self.cores = share_of_cores(processes)
-        # One over, so that a clip finds a thread while a long recording is running. Without it,
-        # a fifth fewer requests are answered under overload.
-        threads = cores + 1
+        self.cores = share_of_cores(processes)
+        self.admission = Admission(settings)
+        self.failure = Future[EarmarkError]()  # why the process has to stop
+        on_cpu = self.device == "cpu"
         with ExitStack() as stack:
+            self.scheduler = Scheduler(self.cores if on_cpu else max(2 * self.cores, GPU_THREADS))
+            stack.callback(self.scheduler.close)
+            # On a CPU each thread scores its own work, since a larger batch is no quicker there.
+            batches = self.scheduler.threads if on_cpu else GPU_WORKERS
+            self.batcher = Batcher(batches, self._stop_if_fatal)
             self.registry = stack.enter_context(Registry.open(settings))
-            pool = Pool(self.registry, self.load, settings.default_model, settings.max_models)
-            self.pool = stack.enter_context(closing(pool))
-            self.batcher = stack.enter_context(closing(Batcher(helpers=cores)))
-            threads = threads if self.device == "cpu" else max(2 * threads, GPU_THREADS)
-            self.threads = stack.enter_context(ThreadPoolExecutor(threads, "classify"))
+            self.pool = Pool(
+                self.registry,
+                self.load,
+                settings.default_model,
+                settings.max_models,
+                self.admission.versions_in_use,
+                self._stop_if_fatal,
+            )
+            stack.callback(self.pool.close)
             self.close = stack.pop_all().close
 
     def load(self, bundle: Bundle) -> Runner:
@@ -44,8 +59,17 @@ class Service:
             runner.workers = self.cores
         return runner
 
-    def try_inference(self, model: LoadedModel) -> None:
+    def new_job(self, client: str, model: LoadedModel) -> Job:
+        return Job(self.scheduler, client, BatchedRunner(self.batcher, model))
+
+    def try_inference(self, model: LoadedModel) -> Future[Scores]:
         """Scores one frame, the way that a request's frames go."""
         frame = np.zeros(model.bundle.manifest.network.frame_samples, np.float32)
-        with self.batcher.scorer(model) as scorer:
-            scorer.submit([Span(frame, np.zeros(1, np.int64))]).result()
+        score = partial(self.batcher.score, model, [Span(frame, np.zeros(1, np.int64))])
+        return self.scheduler.submit(self.scheduler.new_usage("readiness"), score, Future())
+
+    def _stop_if_fatal(self, error: Exception) -> None:
+        if isinstance(error, EarmarkError) and error.code in FATAL_CODES:
+            with suppress(InvalidStateError):  # it is stopping already
+                self.failure.set_result(error)
+                logger.error("Stopping. %s", error)

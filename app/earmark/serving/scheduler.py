@@ -1,0 +1,142 @@
+"""Shares the server's threads among clients, and among each client's jobs.
+
+Clients take turns, and one whose tasks ran long sits out until the others have had as much time
+(deficit round robin). A client's own tasks run in the order given.
+
+A task cannot be interrupted, and one call of a large network is slow. So two threads are kept from
+long jobs: one for jobs that have had little time, and one for jobs that have had none. A short clip
+therefore starts at once, whoever else is busy.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import cycle
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from earmark.serving import metrics
+
+T = TypeVar("T")
+
+QUANTUM_SECONDS = 0.01
+LONG_SECONDS = 0.25
+NEW, SHORT, LONG = LEVELS = range(3)  # each is also the number of threads kept from such a job
+
+
+@dataclass(eq=False)
+class Client:
+    tasks: deque["Task"] = field(default_factory=deque)
+    debt_seconds: float = 0
+    recordings: list[object] = field(default_factory=list)  # its jobs on files, oldest first
+
+
+@dataclass(eq=False)
+class Usage:
+    """The time that one job has had, and the client that it counts against."""
+
+    client: Client
+    seconds: float = 0
+
+    @property
+    def level(self) -> int:
+        return LONG if self.seconds >= LONG_SECONDS else SHORT if self.seconds else NEW
+
+    def rest(self, seconds: float) -> None:
+        """A stream that waits for its audio for longer than it works on it stays new."""
+        self.seconds = max(0, min(self.seconds, LONG_SECONDS) - seconds)
+
+
+@dataclass(eq=False)
+class Task:
+    usage: Usage
+    future: Future[Any]
+    function: Callable[[], Any]
+    level: int = NEW  # its job's, when it began
+
+    def run(self) -> None:
+        try:
+            self.future.set_result(self.function())
+        except BaseException as error:
+            self.future.set_exception(error)
+            del self.future  # the traceback leads here, and a cycle would keep the upload
+
+
+class Scheduler:
+    def __init__(self, threads: int) -> None:
+        """Long jobs may use `threads` between them."""
+        self.threads = threads + LONG
+        self._executor = ThreadPoolExecutor(self.threads, "classify")
+        self._lock = threading.Lock()
+        self._clients = WeakValueDictionary[str, Client]()
+        self._waiting: dict[Client, None] = {}  # in the order of their turns
+        self._running = [0 for _ in LEVELS]
+        self._depth = metrics.QUEUE_DEPTH.labels("thread")
+
+    def close(self) -> None:
+        with self._lock:
+            self.threads = 0
+        self._executor.shutdown(wait=False)
+
+    def new_usage(self, client: str) -> Usage:
+        with self._lock:
+            return Usage(self._clients.setdefault(client, Client()))
+
+    def submit(self, usage: Usage, function: Callable[[], T], future: Future[T]) -> Future[T]:
+        """`future` gets the outcome. Cancelling it drops a task that has not begun."""
+        with self._lock:
+            usage.client.tasks.append(Task(usage, future, function))
+            self._waiting.setdefault(usage.client)
+            self._depth.inc()
+            self._start_threads()
+        return future
+
+    def _start_threads(self) -> None:
+        while task := self._begin():
+            self._executor.submit(self._work, task)
+
+    def _work(self, task: Task | None) -> None:
+        """Goes on with the next task itself, since waking another thread leaves a core idle."""
+        while task:
+            began = time.monotonic()
+            task.run()
+            seconds = time.monotonic() - began
+            with self._lock:
+                task.usage.seconds += seconds
+                task.usage.client.debt_seconds += seconds
+                self._running[task.level] -= 1
+                task = self._begin()
+                self._start_threads()
+
+    def _begin(self) -> Task | None:
+        while task := self._take():
+            self._depth.dec()
+            if task.future.set_running_or_notify_cancel():
+                task.level = task.usage.level
+                task.usage.seconds += 1e-9  # it is no longer new
+                self._running[task.level] += 1
+                return task
+        return None
+
+    def _has_room(self, level: int) -> bool:
+        # More threads of one level than cores would only crowd out the event loop.
+        is_left = (sum(self._running[n:]) < self.threads - n for n in range(level + 1))
+        return self._running[level] < self.threads - LONG and all(is_left)
+
+    def _take(self) -> Task | None:
+        if not self._waiting or not (levels := set(filter(self._has_room, LEVELS))):
+            return None
+        eligible = ((t for t in c.tasks if t.usage.level in levels) for c in self._waiting)
+        for task in cycle([first for tasks in eligible if (first := next(tasks, None))]):
+            client = task.usage.client
+            if client.debt_seconds <= 0:
+                client.tasks.remove(task)
+                if not client.tasks:
+                    del self._waiting[client]
+                return task
+            client.debt_seconds -= QUANTUM_SECONDS
+            self._waiting[client] = self._waiting.pop(client)  # to the back
+        return None

@@ -1,0 +1,85 @@
+from contextlib import ExitStack
+
+import pytest
+
+from earmark.errors import Overloaded
+from earmark.inference.results import ModelId
+from earmark.serving.admission import Admission, Slot, Slots
+from earmark.settings import Settings
+
+DEFAULT = {ModelId("birds", 1)}
+
+
+@pytest.fixture
+def ended():
+    return []
+
+
+@pytest.fixture
+def take(ended):
+    def take(slots, client):
+        slot = Slot(client, lambda reason: ended.append((slot, str(reason()))))
+        slots.take(slot)
+        return slot
+
+    return take
+
+
+def test_one_client_may_take_every_slot_and_gives_up_its_newest_down_to_its_share(take, ended):
+    slots = Slots(7, "requests", 1000)
+    greedy = [take(slots, "greedy") for _ in range(7)]
+    for client in "aabb":
+        take(slots, client)
+    assert [slot for slot, _ in ended] == greedy[:2:-1]
+    for client in ("greedy", "a", "b"):
+        with pytest.raises(Overloaded):
+            take(slots, client)
+    assert len(slots.held) == 7
+
+
+def test_a_request_that_lags_gives_way_to_its_own_client_but_not_to_a_greedier(take, ended):
+    slots = Slots(3, "requests", patience_seconds=0)
+    slow, _, _ = (take(slots, client) for client in "abb")
+    with slow.waiting():
+        with pytest.raises(Overloaded):
+            take(slots, "b")
+        take(slots, "a")
+    assert [(slot, "too slow" in why) for slot, why in ended] == [(slow, True)]
+
+
+def test_lag_adds_up_over_waits_and_cannot_be_paid_in_advance(take, monkeypatch):
+    now = [0]
+    monkeypatch.setattr("earmark.serving.admission.time.monotonic", lambda: now[0])
+    slot = Slot("a", print)
+    slot.progressed(1000)
+    for _ in range(10):
+        with slot.waiting():
+            now[0] += 0.5
+        slot.progressed(0.1)
+    assert slot.lag(now[0]) == 0
+    with ExitStack() as stack:
+        stack.enter_context(slot.waiting())
+        assert slot.lag(now[0]) == pytest.approx(4)
+
+
+def test_versions_in_use_are_bounded_and_shared_between_clients(take, ended):
+    admission = Admission(Settings(max_models=3))
+
+    def reserve(slots, client, number):
+        return admission.reserve(take(slots, client), ModelId("birds", number), DEFAULT)
+
+    streams = [reserve(admission.streams, "a", number) for number in (2, 3, 4, 2, 1)]
+    assert streams == [True, True, False, True, True]
+    assert [reserve(admission.requests, "a", number) for number in (5, 6)] == [True, False]
+    assert not ended
+    assert reserve(admission.requests, "b", 7)
+    assert len(ended) == 1 and len(admission.versions_in_use()) == 4
+
+
+def test_streams_do_not_keep_every_version_that_the_default_ever_was(take, ended):
+    admission, streams = Admission(Settings(max_models=2)), []
+    for number in range(1, 6):
+        streams.append(take(admission.streams, "a"))
+        streams[-1].model = ModelId("birds", number)
+        admission.end_outdated_streams()
+    assert [slot for slot, _ in ended] == streams[:2]
