@@ -1,6 +1,10 @@
-"""Short, long, bad and abandoned uploads at twice the rate that the server can take.
+"""A server under ill-mannered clients. Exits with 1 if it fails either part.
 
-Every answer must be right or a clean refusal, and nothing may be left over. Exits with 1 otherwise.
+`greedy` holds loads by which one client could starve the others. A short clip must take at most ten
+times its idle time, and memory must grow by less than 600 MB.
+
+`overload` sends short, long, bad and abandoned uploads at twice the rate that the server can take.
+Every answer must be right or a clean refusal, and nothing may be left over.
 """
 
 import argparse
@@ -21,8 +25,11 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
+from benchmarks.greedy import hold_loads
 from benchmarks.server import Server, eventually, serve
 from earmark.api.server import allow_more_descriptors
+from earmark.cores import usable_cores
+from earmark.importers.yamnet import import_yamnet
 
 RATE = 44100
 MIX = {"short": 84, "compressed": 4, "long": 2, "bad": 4, "half sent": 3, "abandoned": 3}
@@ -46,6 +53,7 @@ def recording(seconds: float, seed: int, kind: str = "WAV") -> bytes:
 class Soak:
     def __init__(self, server: Server) -> None:
         self.server, self.random, self.outcomes = server, random.Random(0), Counter[str]()
+        self.slowest_probe = 0.0
         long = [self.known(recording(60, 0))]
         self.uploads = {
             "short": [self.known(recording(5, seed)) for seed in range(16)],
@@ -117,7 +125,9 @@ class Soak:
 
     def watch(self, until: float) -> Iterator[float]:
         while time.monotonic() < until:
-            if not self.server.client.get("/readyz").is_success:
+            probe = self.server.client.get("/readyz", headers={"Connection": "close"})
+            self.slowest_probe = max(self.slowest_probe, probe.elapsed.total_seconds())
+            if not probe.is_success:
                 self.outcomes["WRONG: not ready"] += 1
             yield self.server.process.memory_info().rss / 1e6
             time.sleep(1)
@@ -134,11 +144,23 @@ def held(server: Server) -> dict[str, int]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=25)
-    seconds = parser.parse_args().seconds
-    allow_more_descriptors()
+def greedy(yamnet: Path, seconds: float) -> bool:
+    print("| Load | Idle, ms | Loaded, ms | Times | Slowest, ms | More memory, MB | Failures |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    is_good = True
+    with TemporaryDirectory() as home:
+        for each in hold_loads(Path(home), import_yamnet(str(yamnet)), recording(5, 0), seconds):
+            is_good &= each.is_good
+            print(
+                f"| {each.load} | {each.idle_ms:.1f} | {each.loaded_ms:.1f} "
+                f"| {each.loaded_ms / each.idle_ms:.1f} | {each.slowest_ms:.0f} "
+                f"| {each.growth_mb:.0f} | {each.failures} |",
+                flush=True,
+            )
+    return is_good
+
+
+def overload(seconds: float) -> bool:
     with TemporaryDirectory() as home, serve(Path(home)) as server:
         soak = Soak(server)
         capacity = asyncio.run(soak.capacity(8))
@@ -153,14 +175,36 @@ def main() -> None:
         "Capacity, requests a second": f"{capacity:.0f}",
         f"Offered for {seconds:g} s": f"{soak.outcomes.total() / seconds:.0f}",
         **{outcome: f"{count:,}" for outcome, count in sorted(soak.outcomes.items())},
+        "Slowest /readyz on a new connection, s": f"{soak.slowest_probe:.2f}",
         "Errors in the log": str(failures),
         "Memory in MB: middle fifth, last fifth": f"{early:.0f}, {late:.0f}",
         **{f"{name}: before, after": f"{before[name]}, {after[name]}" for name in before},
     }
     print("| | |\n|---|--:|", *(f"| {name} | {value} |" for name, value in rows.items()), sep="\n")
     is_wrong = failures or any(outcome.startswith("WRONG") for outcome in soak.outcomes)
-    is_leaking = late > early * MEMORY_GROWTH or any(after[name] > before[name] for name in before)
-    sys.exit(bool(is_wrong or is_leaking))
+    allowed = before | {"Threads": before["Threads"] + usable_cores() + 6}  # pools grow on demand
+    is_leaking = late > early * MEMORY_GROWTH or any(after[name] > allowed[name] for name in after)
+    return not (is_wrong or is_leaking)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--yamnet", type=Path, help="its .tflite file, for `greedy`")
+    parser.add_argument("--only", choices=["greedy", "overload"])
+    parser.add_argument("--seconds", type=float, default=25, help="of overload; a fifth for a load")
+    options = parser.parse_args()
+    allow_more_descriptors()
+    passed = []
+    if options.only != "overload":
+        if not options.yamnet:
+            parser.error("Give --yamnet, or --only overload.")
+        passed.append(greedy(options.yamnet, options.seconds / 5))
+        print()
+    if options.only != "greedy":
+        passed.append(overload(options.seconds))
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":
