@@ -20,8 +20,8 @@ from benchmarks.bundles import make_bundle, noise
 from earmark.model.archive import unpack
 from earmark.model.bundle import Bundle
 from earmark.networks.architectures import ARCHITECTURES
+from earmark.runtime.runners import load_runner
 from earmark.runtime.scoring import Span
-from earmark.runtime.torch.cuda import load_cuda_runner
 from earmark.runtime.torch.modules import PlainNetwork
 from earmark.runtime.torch.reference import ReferenceRunner
 
@@ -65,11 +65,11 @@ def compare(source: str) -> str:
     network, hop = bundle.manifest.network, bundle.manifest.hop_samples()
     eager, best_batch = max((eager_frames_per_second(bundle, n), n) for n in BATCH_FRAMES)
 
-    runner = load_cuda_runner(bundle, "cuda:0")
+    runner = load_runner(bundle, "cuda:0")
     frames = (runner.batch_samples - network.frame_samples) // hop + 1
     batches = [[span_of(bundle, frames, seed)] for seed in range(8)] * 16
-    with ThreadPoolExecutor(runner.workers) as lanes:
-        seconds = median_seconds(lambda: list(lanes.map(runner.score, batches)))
+    with ThreadPoolExecutor(runner.workers) as threads:
+        seconds = median_seconds(lambda: list(threads.map(runner.score, batches)))
     ours = len(batches) * frames / seconds
 
     clip = [span_of(bundle, max(1, (5 * network.sample_rate - network.frame_samples) // hop + 1))]
@@ -83,7 +83,7 @@ def compare(source: str) -> str:
     return (
         f"| `{network.architecture}` | {eager * hop_seconds:,.0f} ({best_batch}) "
         f"| {ours * hop_seconds:,.0f} | {ours / eager:.1f} | {clip_ms:.2f} "
-        f"| {'half' if runner.half else 'full'} | {(first - second).abs().max():.0e} |"
+        f"| {(first - second).abs().max():.0e} |"
     )
 
 
@@ -97,8 +97,8 @@ def main() -> None:
     )
     names = parser.parse_args().networks
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times real time\n")
-    print("| Network | Eager (batch) | Earmark | Ratio | 5 s clip, ms | Precision | Difference |")
-    print("|---|--:|--:|--:|--:|---|--:|")
+    print("| Network | Eager (batch) | Earmark | Ratio | 5 s clip, ms | Difference |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name in names:
         print(compare(name), flush=True)
 

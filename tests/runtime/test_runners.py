@@ -17,11 +17,13 @@ from earmark.model.bundle import PROBE_LOGITS
 from earmark.model.manifest import Manifest
 from earmark.model.network import Network
 from earmark.networks.architectures import ARCHITECTURES
+from earmark.runtime import runners
 from earmark.runtime.folding import fold, steps_of
 from earmark.runtime.onnx import runner as cpu
 from earmark.runtime.onnx.zero_tail import ZeroTail
 from earmark.runtime.runners import load_runner, resolve_device
 from earmark.runtime.scoring import Span
+from earmark.runtime.torch import cuda
 from earmark.runtime.torch.reference import ReferenceRunner, seal
 from earmark.runtime.torch.runner import TorchRunner
 from earmark.runtime.trunk import deepest_trunk
@@ -153,10 +155,10 @@ def test_compact_shares_every_convolution():
 class CrampedRunner(TorchRunner):
     room_frames = 2
 
-    def _run(self, packing, trunk, half):
+    def _run(self, packing, trunk):
         if len(packing.first_steps) > self.room_frames:
             raise torch.OutOfMemoryError
-        return super()._run(packing, trunk, half)
+        return super()._run(packing, trunk)
 
 
 def test_a_batch_that_runs_out_of_memory_is_retried_in_parts():
@@ -169,11 +171,43 @@ def test_a_batch_that_runs_out_of_memory_is_retried_in_parts():
         runner.score(spans)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=needs_gpu)])
-def test_audio_too_loud_for_half_precision_is_scored_in_full(device):
+def test_a_call_holds_no_more_frames_than_a_full_batch_at_the_usual_overlap():
     bundle = bundle_of("abdoli-8000")
-    spans = [Span(noise(8000) * 1e6, np.array([0]))]
-    assert_same(bundle, spans, TorchRunner(bundle, device, half=True).score(spans), 1e-2)
+    runner = CrampedRunner(bundle, "cpu", batch_samples=2 * bundle.manifest.hop_samples())
+    runner._run = lambda packing, trunk, run=runner._run: (
+        sizes.append(len(packing.first_steps)) or run(packing, trunk)
+    )
+    sizes, spans = [], [span(bundle, range(0, 5600, 800)), span(bundle, [0], 1)]
+    assert_same(bundle, spans, runner.score(spans), 1e-4)
+    assert (max(sizes), sum(sizes)) == (2, 8)
+
+
+def raising(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+def test_an_error_is_fatal_only_if_the_device_stays_broken(monkeypatch):
+    bundle = bundle_of("abdoli-8000")
+    runner, spans = cuda.CudaRunner(bundle, "cpu", 1), [span(bundle, [0])]
+    runner._run = raising(RuntimeError("CUDA error: an illegal memory access\nMore advice"))
+    with pytest.raises(RuntimeError):
+        runner.score(spans)
+    monkeypatch.setattr(torch, "ones", runner._run)
+    with pytest.raises(Unavailable, match="illegal memory access") as failure:
+        runner.score(spans)
+    assert failure.value.code == "device_lost"
+
+
+def test_auto_uses_the_cpu_and_says_why_if_the_gpu_runs_no_kernel(monkeypatch, caplog):
+    monkeypatch.setattr(runners, "_has_driver", lambda: True)
+    monkeypatch.setattr(torch, "ones", raising(RuntimeError("The NVIDIA driver is too old")))
+    assert resolve_device("auto") == "cpu"
+    assert "too old" in caplog.text
+    with pytest.raises(Unavailable, match="too old"):
+        resolve_device("cuda")
 
 
 @needs_gpu

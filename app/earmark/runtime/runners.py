@@ -1,52 +1,63 @@
 """Choosing a device, and loading a bundle on it. Only a GPU needs PyTorch."""
 
+import logging
+from contextlib import suppress
 from ctypes import CDLL
 
 from earmark.errors import Unavailable
 from earmark.model.bundle import Bundle
 from earmark.runtime.onnx.runner import CpuRunner
-from earmark.runtime.parity import CPU_TOLERANCE, check_parity
+from earmark.runtime.parity import CPU_TOLERANCE, GPU_TOLERANCE, check_parity
 from earmark.runtime.scoring import Runner
 
-GPU_WORKERS = 2  # one call packs and copies its audio while the other's is computed
+logger = logging.getLogger(__name__)
+
+GPU_WORKERS = 2  # one call packs its audio while the other's is computed
 
 
 def resolve_device(setting: str) -> str:
-    """Turn `auto`, `cpu`, `cuda` or `cuda:1` into a device that is present."""
-    if setting == "cpu":
+    """Turn `auto`, `cpu`, `cuda` or `cuda:1` into a device that works."""
+    if setting == "cpu" or (setting == "auto" and not _has_driver()):
         return "cpu"
-    gpus = _count_gpus()
+    device = f"cuda:{int(setting.partition(':')[2] or 0)}"
+    if not (problem := _problem_with(device)):
+        return device
     if setting == "auto":
-        return "cuda:0" if gpus else "cpu"
-    index = int(setting.partition(":")[2] or 0)
-    if index >= gpus:
-        raise Unavailable(
-            f"EARMARK_DEVICE is {setting}, but PyTorch finds {gpus} GPU(s). Check the NVIDIA "
-            "driver and that PyTorch is a CUDA build, or set EARMARK_DEVICE=cpu.",
-            code="device_absent",
-        )
-    return f"cuda:{index}"
+        logger.warning("Using the CPU, since the GPU cannot be used: %s.", problem)
+        return "cpu"
+    raise Unavailable(
+        f"EARMARK_DEVICE is {setting}, which cannot be used: {problem}. Check that the NVIDIA "
+        "driver suits PyTorch's build of CUDA, or set EARMARK_DEVICE=cpu.",
+        code="device_absent",
+    )
 
 
-def _count_gpus() -> int:
-    # Looking for the driver first spares a machine without one the import of PyTorch.
+def _has_driver() -> bool:
+    """Looking for it first spares a machine without one the import of PyTorch."""
     for driver in ("libcuda.so.1", "nvcuda.dll"):
-        try:
-            CDLL(driver)
-        except OSError:
-            continue
-        import torch
+        with suppress(OSError):
+            return bool(CDLL(driver))
+    return False
 
-        return torch.cuda.device_count()
-    return 0
+
+def _problem_with(device: str) -> str | None:
+    """A GPU can be listed and still be of no use to this build, so only a kernel tells."""
+    if not _has_driver():
+        return "there is no NVIDIA driver"
+    try:
+        from earmark.runtime.torch.cuda import kernel_failure
+    except (ImportError, OSError) as error:
+        return f"PyTorch cannot be imported ({error})"
+    return kernel_failure(device)
 
 
 def load_runner(bundle: Bundle, device: str) -> Runner:
     """A warm runner that agrees with the plain network. Raises `InvalidBundle` otherwise."""
-    if device != "cpu":
+    if device == "cpu":
+        runner: Runner = CpuRunner(bundle)
+    else:
         from earmark.runtime.torch.cuda import load_cuda_runner
 
-        return load_cuda_runner(bundle, device)
-    runner = CpuRunner(bundle)
-    check_parity(runner, bundle, CPU_TOLERANCE)
+        runner = load_cuda_runner(bundle, device, GPU_WORKERS)
+    check_parity(runner, bundle, CPU_TOLERANCE if device == "cpu" else GPU_TOLERANCE)
     return runner

@@ -18,7 +18,7 @@ from earmark.runtime.trunk import Trunk
 class SharedNetwork(nn.Module):
     """From one long signal, and the trunk steps where frames begin, to logits and embeddings."""
 
-    def __init__(self, network: Network, steps: Sequence[Step], trunk: Trunk, half: bool) -> None:
+    def __init__(self, network: Network, steps: Sequence[Step], trunk: Trunk) -> None:
         super().__init__()
         layers = [step.layer for step in steps]
 
@@ -27,18 +27,15 @@ class SharedNetwork(nn.Module):
             return _chain(steps[first:last], shape)
 
         dense = next(index for index, layer in enumerate(layers) if isinstance(layer, Dense))
-        self.in_half = half
         self.frame_steps = trunk.frame.steps
         self.trunk, self.head = part(0, trunk.depth), part(trunk.depth, dense)
-        self.dense, self.classes = part(dense, -1), part(-1, len(steps))  # cheap, so always float32
+        self.dense, self.classes = part(dense, -1), part(-1, len(steps))
 
     def forward(self, signal: Tensor, first_steps: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.autocast(signal.device.type, torch.float16, self.in_half, cache_enabled=False):
-            steps = self.trunk(signal[None, None, None])[0].permute(1, 2, 0)
-            # (bands, frames, steps, channels), then as the layers want it
-            frames = steps.unfold(1, self.frame_steps, 1).mT[:, first_steps].permute(1, 3, 0, 2)
-            features = self.head(frames.contiguous(memory_format=torch.channels_last))
-        embeddings = self.dense(features.float())
+        steps = self.trunk(signal[None, None, None])[0].permute(1, 2, 0)
+        # (bands, frames, steps, channels), then as the layers want it
+        frames = steps.unfold(1, self.frame_steps, 1).mT[:, first_steps].permute(1, 3, 0, 2)
+        embeddings = self.dense(self.head(frames.contiguous(memory_format=torch.channels_last)))
         return self.classes(embeddings).flatten(1), embeddings.flatten(1)
 
 
@@ -50,7 +47,7 @@ class Affine(nn.Module):
         self.terms = nn.Buffer(torch.tensor(np.stack([shift, scale]))[:, :, None, None])
 
     def forward(self, x: Tensor) -> Tensor:
-        shift, scale = self.terms.to(x.dtype)
+        shift, scale = self.terms
         return torch.addcmul(shift, x, scale)
 
 
@@ -68,7 +65,7 @@ class PooledConv(nn.Module):
         bands, steps = self.size
         # PyTorch's own pool also writes where each maximum was, which costs more than the rest.
         y = y.unfold(1, bands, bands).unfold(2, steps, steps).amax((4, 5))
-        return (y + self.bias.to(y.dtype)).permute(0, 3, 1, 2)
+        return (y + self.bias).permute(0, 3, 1, 2)
 
 
 class WaveformConv(nn.Module):

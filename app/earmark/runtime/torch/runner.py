@@ -10,6 +10,7 @@ from earmark.errors import Unavailable
 from earmark.model.bundle import Bundle
 from earmark.runtime.folding import fold, steps_of
 from earmark.runtime.scoring import Runner, Scores, Span
+from earmark.runtime.splitting import halve, score_in_parts
 from earmark.runtime.torch.graph import SharedNetwork
 from earmark.runtime.trunk import Packing, Trunk, common_hop, deepest_trunk
 
@@ -17,47 +18,36 @@ from earmark.runtime.trunk import Packing, Trunk, common_hop, deepest_trunk
 class TorchRunner(Runner):
     workers = 1
 
-    def __init__(self, bundle: Bundle, device: str, *, half: bool = False) -> None:
-        self.device = device
-        self.half = half
+    def __init__(self, bundle: Bundle, device: str, batch_samples: int = 2**18) -> None:
+        self.device, self.batch_samples = device, batch_samples
         self._network = network = bundle.manifest.network
         self._hop_samples = bundle.manifest.hop_samples()
+        # A full batch at the usual overlap. This bounds the memory of one call at any other.
+        self._max_frames = max(1, batch_samples // self._hop_samples)
         self._steps = fold(steps_of(network.layers, bundle.tensors))
         layers = [step.layer for step in self._steps]
         self._trunk = functools.cache(functools.partial(deepest_trunk, layers, network.input))
-        self._modules: dict[tuple[Trunk, bool], SharedNetwork] = {}
-        self.batch_samples = 16 * network.frame_samples
+        self._modules: dict[Trunk, SharedNetwork] = {}
 
     def score(self, spans: Sequence[Span]) -> Scores:
+        return score_in_parts(self._score_or_halve, spans, self._max_frames)
+
+    def _score_or_halve(self, spans: Sequence[Span]) -> Scores:
         trunk = self._trunk(common_hop(spans, self._hop_samples))
         packing = Packing(spans, self._network.frame_samples, trunk.stride_samples)
         try:
-            scores = self._run(packing, trunk, self.half)
-            if self.half and not np.isfinite(scores.logits).all():  # past half precision's range
-                scores = self._run(packing, trunk, False)
-            return scores
+            return self._run(packing, trunk)
         except torch.OutOfMemoryError:
             if len(packing.first_steps) == 1:
                 raise Unavailable("The GPU has no memory left for even one frame.") from None
         # Outside the handler, whose traceback would hold on to the failed batch's memory.
-        return Scores.join([self.score(half) for half in halve(spans)])
+        return Scores.join([self._score_or_halve(half) for half in halve(spans)])
 
     @torch.inference_mode()
-    def _run(self, packing: Packing, trunk: Trunk, half: bool) -> Scores:
+    def _run(self, packing: Packing, trunk: Trunk) -> Scores:
+        if trunk not in self._modules:
+            module = SharedNetwork(self._network, self._steps, trunk)
+            self._modules[trunk] = module.to(self.device).eval()
         signal = packing.write(np.empty(packing.samples, np.float32))
         inputs = (torch.as_tensor(x, device=self.device) for x in (signal, packing.first_steps))
-        return Scores(*(output.cpu().numpy() for output in self._module(trunk, half)(*inputs)))
-
-    def _module(self, trunk: Trunk, half: bool) -> SharedNetwork:
-        if (trunk, half) not in self._modules:
-            module = SharedNetwork(self._network, self._steps, trunk, half)
-            self._modules[trunk, half] = module.to(self.device).eval()
-        return self._modules[trunk, half]
-
-
-def halve(spans: Sequence[Span]) -> tuple[Sequence[Span], Sequence[Span]]:
-    if len(spans) > 1:
-        return spans[: len(spans) // 2], spans[len(spans) // 2 :]
-    samples, starts = spans[0]
-    first, second = np.array_split(starts, 2)
-    return [Span(samples, first)], [Span(samples, second)]
+        return Scores(*(output.cpu().numpy() for output in self._modules[trunk](*inputs)))
