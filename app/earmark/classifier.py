@@ -102,7 +102,9 @@ class Model:
             raise InvalidAudio("The file is open as text. Open it with the mode 'rb'.")
         file = cast(BinaryIO, audio)
         seekable = file if file.seekable() else io.BytesIO(file.read())
-        return stack.enter_context(Recording(seekable, self.limits))
+        name = getattr(file, "name", None)  # it may hold the start time
+        name = name if isinstance(name, str) else None
+        return stack.enter_context(Recording(seekable, self.limits, name))
 
 
 class Stream:

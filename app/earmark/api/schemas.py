@@ -13,15 +13,26 @@ EXAMPLE: dict[str, Any] = {
     "audio": {"duration": 2.0, "sample_rate": 44100, "channels": 1, "complete": True},
     "label": "dog_bark",
     "probabilities": {"dog_bark": 0.97, "rooster": 0.02},
+    "unknown": 0.01,
     "frames": [
         {
             "start": 0.0,
             "end": 2.0,
             "label": "dog_bark",
             "probabilities": {"dog_bark": 0.97, "rooster": 0.02},
+            "unknown": 0.01,
         }
     ],
-    "events": [{"start": 0.0, "end": 2.0, "label": "dog_bark", "probability": 0.97}],
+    "events": [
+        {
+            "start": 0.4,
+            "end": 0.9,
+            "label": "dog_bark",
+            "probability": 0.97,
+            "peak_dbfs": -6.2,
+            "snr_db": 31.5,
+        }
+    ],
     "warnings": [],
 }
 
@@ -59,6 +70,9 @@ class Audio(BaseModel):
 class Scored(BaseModel):
     label: str | None = Field(description="Null for silence, or for none of the model's classes")
     probabilities: dict[str, float] = Field(description="Most probable first; empty for silence")
+    unknown: float | None = Field(
+        description="The probability of none of the classes; null if the model cannot tell"
+    )
 
 
 class Interval(BaseModel):
@@ -71,10 +85,12 @@ class Frame(Scored, Interval):
 
 
 class Event(Interval):
-    """A run of frames in which one class is heard."""
+    """One sound of one class, from where it begins to where it ends."""
 
     label: str
     probability: float = Field(description="Of its most probable frame")
+    peak_dbfs: float = Field(description="Its loudest sample")
+    snr_db: float = Field(description="How far it stands above its background")
     start_time: datetime | None = Field(None, description="By the clock, if the recording has one")
     end_time: datetime | None = None
 

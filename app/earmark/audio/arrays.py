@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from earmark.arrays import Floats
-from earmark.audio.blocks import block_samples, to_block
+from earmark.audio.blocks import block_samples, short_pieces, to_block
 from earmark.audio.damage import Damage
 from earmark.audio.downmix import downmix
 from earmark.audio.info import AudioInfo
@@ -50,7 +50,8 @@ class ArrayRecording:
         self._levels.observe(survey.channels)
         size = block_samples(len(channels))
         for start in range(0, channels.shape[1], size):
-            yield self._mix(channels[:, start : start + size]), self.sample_rate
+            mono = self._mix(channels[:, start : start + size])
+            yield from ((piece, self.sample_rate) for piece in short_pieces(mono, self.sample_rate))
 
     def mono(self, samples: Any) -> Floats:
         channels = self._channels_first(samples)

@@ -61,11 +61,11 @@ def _start_workers(
         return Server(task, client, str(chosen), where.jobs), f"{chosen} {chosen.digest}"
 
     from earmark.batch.local import local_workers
-    from earmark.inference.events import event_thresholds
+    from earmark.inference.labels import Labeller
     from earmark.loading import find_model
 
     model = find_model(where.model, settings)
-    event_thresholds(model.bundle.manifest, task.options)  # refuses an unknown label
+    Labeller(model.bundle.manifest, task.options)  # refuses an unknown label
     if where.ray is None:
         workers = local_workers(task, model, found.sources, settings.device, where.jobs)
     else:

@@ -160,6 +160,10 @@ def import_model(
         str, typer.Argument(help="A bundle's zip or folder; or `yamnet`, or its .tflite file.")
     ],
     name: Annotated[str, typer.Option(help="The model that it becomes a version of.")],
+    ontology: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For YAMNet: AudioSet's ontology.json."),
+    ] = None,
     as_json: Json = False,
     url: Url = None,
     key: ApiKey = None,
@@ -167,7 +171,7 @@ def import_model(
     """Add a bundle, or Google's YAMNet, as a new version."""
     check_name(name)
     with administer(url, key) as registry:
-        version = registry.publish(name, _read(source))
+        version = registry.publish(name, _read(source, ontology))
         serving = any(
             model.name == name and model.aliases.get(PRODUCTION) == version.version
             for model in registry.models()
@@ -239,12 +243,17 @@ def _aliased(reference: str) -> tuple[str, str]:
     return name, alias
 
 
-def _read(source: str) -> "Bundle":
+def _read(source: str, ontology: Path | None) -> "Bundle":
+    from earmark.importers.audioset import WITHOUT_IT
     from earmark.importers.yamnet import import_yamnet, is_yamnet
     from earmark.model import archive
 
     if is_yamnet(source):
-        return import_yamnet(source)
+        if not (bundle := import_yamnet(source, ontology)).manifest.ontology:
+            note(f"Warning: {WITHOUT_IT}")
+        return bundle
+    if ontology:
+        raise InvalidInput("--ontology is for YAMNet. A bundle already holds its own, or none.")
     if Path(source).is_dir():
         return archive.read_folder(Path(source))
     with Path(source).open("rb") as file:

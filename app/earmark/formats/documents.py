@@ -7,7 +7,7 @@ import numpy as np
 
 from earmark.inference.results import Summary, Update, Waveform, rounded
 
-Kind = Literal["waveform", "frame", "event", "summary"]
+Kind = Literal["waveform", "frame", "onset", "event", "summary"]
 Document = dict[str, Any]
 Group = tuple[Kind, list[Document]]
 
@@ -21,6 +21,7 @@ def describe(item: Update | Summary) -> list[Group]:
     groups: list[Group] = [
         ("waveform", [_waveform(item.waveform)] if item.waveform else []),
         ("frame", list(map(vars, item.frames))),
+        ("onset", list(map(_with_clock, item.onsets))),
         ("event", list(map(_with_clock, item.events))),
     ]
     return [group for group in groups if group[1]]
@@ -28,7 +29,15 @@ def describe(item: Update | Summary) -> list[Group]:
 
 def _waveform(waveform: Waveform) -> Document:
     peaks = waveform.peaks.astype(np.float64).round(PEAK_DECIMALS).tolist()
-    return {"start": rounded(waveform.start), "step": waveform.step, "peaks": peaks}
+    start, step, bands, levels = waveform.spectrum
+    spectrum = {"start": rounded(start), "step": step, "bands": bands}
+    return {
+        "start": rounded(waveform.start),
+        "step": waveform.step,
+        "peaks": peaks,
+        "spectrum": spectrum | {"levels": np.rint(levels).astype(int).tolist()},
+        **({"thresholds": waveform.thresholds} if waveform.thresholds else {}),
+    }
 
 
 def _with_clock(result: object) -> Document:

@@ -5,11 +5,12 @@ import io
 import zipfile
 from pathlib import Path
 
-import httpx
 import numpy as np
 
 from earmark.arrays import Floats, Tensors
 from earmark.errors import InvalidBundle, Unavailable
+from earmark.importers import audioset
+from earmark.importers.download import download
 from earmark.model.bundle import Bundle
 from earmark.model.manifest import Manifest
 from earmark.networks.yamnet import HOP_SAMPLES, NETWORK
@@ -31,14 +32,22 @@ def is_yamnet(source: str) -> bool:
         return file.read(8)[4:] == b"TFL3"
 
 
-def import_yamnet(source: str) -> Bundle:
+def import_yamnet(source: str, ontology: Path | None = None) -> Bundle:
+    """The manifest has no ontology if none is given, beside the file, or to be downloaded."""
     from earmark.runtime.torch.reference import seal
 
     if Path(source).is_file():
         with Path(source).open("rb") as file:
             content = file.read(MAX_BYTES)
+        ontology_found = ontology or audioset.beside(Path(source))
     else:
-        source, content = URL, _download(URL)
+        ontology_found = ontology or audioset.URL
+        try:
+            source, content = URL, download(URL, MAX_BYTES)
+        except Unavailable as error:
+            raise Unavailable(
+                f"{error} Fetch {URL} another way, then run `earmark models import FILE --name yamnet`."
+            ) from error
     if (digest := hashlib.sha256(content).hexdigest()) != SHA256:
         raise InvalidBundle(
             f"{source} is not the YAMNet file that Earmark reads: its SHA-256 is {digest}, "
@@ -46,31 +55,17 @@ def import_yamnet(source: str) -> Bundle:
         )
     with zipfile.ZipFile(io.BytesIO(content)) as metadata:
         labels = metadata.read("yamnet_label_list.txt").decode().splitlines()
+    hierarchy = audioset.read_ontology(ontology_found, labels) if ontology_found else None
+    provenance = {"source": URL, "sha256": SHA256, "credit": "Google", "licence": "Apache-2.0"}
     manifest = Manifest(
         network=NETWORK,
         labels=tuple(labels),
         overlap=1 - HOP_SAMPLES / NETWORK.frame_samples,
         activation="sigmoid",
-        provenance={"source": URL, "sha256": SHA256, "credit": "Google", "licence": "Apache-2.0"},
+        ontology=hierarchy,
+        provenance={**provenance, **({"ontology": audioset.CREDIT} if hierarchy else {})},
     )
     return seal(manifest, _weights(content))
-
-
-def _download(url: str) -> bytes:
-    content = bytearray()
-    try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response:
-            for chunk in response.raise_for_status().iter_bytes():
-                content += chunk
-                if len(content) > MAX_BYTES:
-                    break
-    except httpx.HTTPError as error:
-        reason = str(error).partition("\n")[0] or type(error).__name__
-        raise Unavailable(
-            f"YAMNet could not be downloaded ({reason}). Fetch {url} another way, "
-            "then run `earmark models import FILE --name yamnet`."
-        ) from error
-    return bytes(content)
 
 
 def _weights(content: bytes) -> Tensors:

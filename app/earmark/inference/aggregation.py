@@ -1,47 +1,61 @@
-"""From logits to probabilities, and from a recording's frames to one probability a class."""
+"""From a recording's frames to one probability for each class, and one label."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from earmark.arrays import Floats, Indices
+from earmark.inference.labels import Labeller
+from earmark.inference.results import NO_CLASS
 from earmark.model.manifest import Aggregate, Manifest
 
 
-def probabilities(logits: Floats, manifest: Manifest) -> Floats:
-    """One row per frame, with the manifest's temperature and activation."""
-    scaled = logits / np.float32(manifest.temperature)
-    if manifest.activation == "sigmoid":
-        powers = np.exp(np.minimum(scaled, 80))  # float32 overflows past e^88
-        totals = 1 + powers
-    else:
-        powers = np.exp(scaled - scaled.max(axis=1, keepdims=True))
-        totals = powers.sum(axis=1, keepdims=True)
-    return np.asarray(powers / totals, np.float32)
+class Aggregated(NamedTuple):
+    probabilities: Floats
+    unknown: float
+    ranking: Indices  # the classes in falling order; the mean breaks ties
+    label: int | None
 
 
 class Aggregator:
-    """Where classes exclude each other, a frame votes for its most probable. Where they overlap,
-    it votes for each that reaches the manifest's threshold."""
+    """Where classes exclude each other, a frame votes for the likeliest of them and "unknown".
+    Where they overlap, it votes for each that reaches the model's threshold, or for "unknown"."""
 
-    def __init__(self, rule: Aggregate, manifest: Manifest) -> None:
-        self._rule, self._manifest = rule, manifest
-        self._sums = np.zeros(len(manifest.labels))
-        self._tally = np.zeros(len(manifest.labels))  # votes or maxima
+    def __init__(self, rule: Aggregate, manifest: Manifest, labeller: Labeller) -> None:
+        self._rule, self._manifest, self._labeller = rule, manifest, labeller
+        # "Unknown" is one more column, the last.
+        self._sums = np.zeros(len(manifest.labels) + 1)
+        self._votes = np.zeros_like(self._sums)
+        self._highest = np.zeros(len(manifest.labels), np.float32)
+        self._least_unknown = 1.0
+        self._labelled = np.full(len(manifest.labels), manifest.unknown is None)
         self.frames = 0
 
-    def push(self, probabilities: Floats) -> None:
+    def push(self, probabilities: Floats, unknown: Floats, labels: Indices) -> None:
         """Takes audible frames only, and at least one."""
-        self.frames += len(probabilities)
-        self._sums += probabilities.sum(axis=0, dtype=np.float64)
-        if self._rule == "max":
-            np.maximum(self._tally, probabilities.max(axis=0), out=self._tally)
-        elif self._rule == "vote" and self._manifest.activation == "sigmoid":
-            thresholds = np.array(self._manifest.event_thresholds, np.float32)
-            self._tally += (probabilities >= thresholds).sum(axis=0)
+        table = np.column_stack([probabilities, unknown])
+        self.frames += len(table)
+        self._sums += table.sum(axis=0, dtype=np.float64)
+        np.maximum(self._highest, probabilities.max(axis=0), out=self._highest)
+        self._least_unknown = min(self._least_unknown, float(unknown.min()))
+        self._labelled[labels[labels != NO_CLASS]] = True
+        if self._rule == "vote" and self._manifest.activation == "sigmoid":
+            votes = probabilities >= np.array(self._manifest.event_thresholds, np.float32)
+            self._votes += np.column_stack([votes, ~votes.any(axis=1)]).sum(axis=0)
         elif self._rule == "vote":
-            self._tally += np.bincount(probabilities.argmax(axis=1), minlength=len(self._tally))
+            self._votes += np.bincount(table.argmax(axis=1), minlength=len(self._votes))
 
-    def result(self) -> tuple[Floats, Indices]:
-        """Each class's probability, and the classes in falling order. The sum rule breaks ties."""
-        totals = self._sums if self._rule == "mean" else self._tally
-        values = totals if self._rule == "max" else totals / self.frames
-        return values.astype(np.float32), np.lexsort((-self._sums, -values))
+    def result(self) -> Aggregated:
+        """The label is a class that some frame had, so hours of other sound cannot outweigh it."""
+        if self._rule == "max":
+            values, unknown = self._highest, self._least_unknown
+        else:
+            shares = (self._sums if self._rule == "mean" else self._votes) / self.frames
+            values, unknown = shares[:-1].astype(np.float32), float(shares[-1])
+        ranking = np.lexsort((-self._sums[:-1], -values))
+        candidates = ranking[self._labelled[ranking]]
+        label = int(candidates[0]) if len(candidates) else None
+        if label is not None and self._manifest.ontology:
+            heard = self._highest >= self._labeller.thresholds
+            label = self._labeller.choose(values * self._labelled, heard)
+        return Aggregated(values, unknown, ranking, label)

@@ -20,9 +20,16 @@ def classify(
     ahead: int = 0,
 ) -> Generator[Update | Summary, None, None]:
     """An update for every block, even an empty one, so that a caller can stop soon."""
-    started_at = recording.info.started_at
-    pipeline = Pipeline(bundle, scorer, options, ahead=ahead, started_at=started_at)
+    pipeline = Pipeline(bundle, scorer, options, ahead=ahead, info=recording.info)
+    passed = 0
     for samples, sample_rate in recording:
+        info = recording.info
+        for skip in info.skips[passed:]:
+            before = max(0, round((skip.at - pipeline.duration) * sample_rate))
+            yield pipeline.push(samples[:before], sample_rate)
+            yield pipeline.skip(info)
+            samples = samples[before:]
+        passed = len(info.skips)
         yield pipeline.push(samples, sample_rate)
     yield pipeline.finish()
     yield pipeline.summary(model, recording.info)

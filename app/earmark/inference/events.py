@@ -1,116 +1,140 @@
-"""Merging frames into events. Each class has its own, so they can overlap."""
+"""From frames to events. Each class has its own, so they can overlap."""
 
-import difflib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from earmark.errors import InvalidInput
-from earmark.inference.options import Options, split_threshold
-from earmark.inference.results import NO_CLASS, Event, FrameTable, rounded
-from earmark.model.manifest import Manifest
+from earmark.arrays import Floats
+from earmark.inference.edges import PAUSE_SECONDS, REACH_SECONDS, EdgeFinder, Hit, Sound
+from earmark.inference.labels import Labeller
+from earmark.inference.options import Options
+from earmark.inference.results import Event, FrameTable, Onset, rounded
 
 TOLERANCE_SECONDS = 1e-7  # above the rounding of a difference of times, and below any one sample
-
-
-def class_index(name: str, labels: Sequence[str]) -> int:
-    """Letter case matters only where two labels differ by nothing else."""
-    if name in labels:
-        return labels.index(name)
-    folded = [label.casefold() for label in labels]
-    if folded.count(typed := name.strip().casefold()) == 1:
-        return folded.index(typed)
-    nearest = difflib.get_close_matches(name[:200], labels, n=5, cutoff=0)
-    raise InvalidInput(
-        f"The model has no class {name[:200]!r}. The nearest are {', '.join(map(repr, nearest))}. "
-        "To name several, repeat the option.",
-        code="unknown_label",
-    )
-
-
-def event_thresholds(manifest: Manifest, options: Options) -> Sequence[float]:
-    """One per class, with the request's overrides. No probability reaches an unwanted class's."""
-    thresholds = list(manifest.event_thresholds)
-    # Those for every class come first, so that a class's own wins wherever it was typed.
-    for name, value in sorted(map(split_threshold, options.threshold), key=lambda p: bool(p[0])):
-        if name:
-            thresholds[class_index(name, manifest.labels)] = value
-        else:
-            thresholds = [value] * len(thresholds)
-    if wanted := {class_index(name, manifest.labels) for name in options.label}:
-        return [value if index in wanted else np.inf for index, value in enumerate(thresholds)]
-    return thresholds
+MEASURED_SECONDS = 20  # a longer run of frames is measured in pieces, so that memory stays flat
+FRINGE_SECONDS = 2.5  # a parent class that is heard this briefly beside its child is that child
 
 
 @dataclass(slots=True)
-class _OpenEvent:
+class _Run:
+    """One class's frames that follow or overlap each other."""
+
     start: float
-    end: float
-    probability: float
-    last_frame: int
+    end: float = 0
+    hits: list[Hit] = field(default_factory=list)  # those that are not measured yet
+    background: Floats | None = None
+    beside_child: bool = False
 
 
 class EventFinder:
-    """An event starts with a frame that reaches its class's threshold, and ends with the last of
-    the following frames that stay within `hysteresis` of it."""
+    """A class is heard from a frame that reaches its threshold, for as long as the frames stay
+    within `hysteresis` of it. The sounds within those frames are its events.
+
+    Results do not depend on how the frames are batched.
+    """
 
     def __init__(
-        self, labels: Sequence[str], thresholds: Sequence[float], options: Options
+        self, names: tuple[str, ...], labeller: Labeller, edges: EdgeFinder, options: Options
     ) -> None:
-        self._labels = labels
-        self._on = np.array(thresholds, np.float32)
+        self._names, self._edges, self._options = names, edges, options
+        self._descendants = labeller.descendants
+        self._reported = (labeller.wanted & ~labeller.excluded).tolist()
+        # An excluded class is still followed, or it would come back under its parents' names.
+        self._on = np.where(labeller.wanted, labeller.thresholds, np.float32(np.inf))
         self._off = self._on * np.float32(1 - options.hysteresis)
-        self._gap_seconds = options.merge_gap + TOLERANCE_SECONDS
-        self._min_seconds = options.min_duration - TOLERANCE_SECONDS
-        self._open: dict[int, _OpenEvent] = {}
-        self._frames_seen = 0
+        self._heard: dict[int, Hit] = {}  # in the latest frame
+        self._covered: set[int] = set()  # of those, the classes with a descendant among them
+        self._runs: dict[int, _Run] = {}
+        self._sounds: dict[int, Sound] = {}  # each class's latest, while another may yet join it
+        self._ends: dict[int, float] = {}  # of each class's latest sound
+        self._events: list[Event] = []
+        self._onsets: list[Onset] = []
 
-    def push(self, frames: FrameTable) -> list[Event]:
-        """The events that no later frame can extend."""
-        rows, classes = (
-            (frames.probabilities >= self._off) & (frames.classes != NO_CLASS)[:, None]
-        ).nonzero()
+    def push(self, frames: FrameTable) -> tuple[list[Onset], list[Event]]:
+        """The sounds that have begun, and the events that no later frame can extend."""
+        rows, classes = ((frames.probabilities >= self._off) & frames.audible[:, None]).nonzero()
         values = frames.probabilities[rows, classes]
         starts, ends = frames.starts.tolist(), frames.ends.tolist()
-        ended = []
-        for row, index, value, is_onset in zip(
-            rows.tolist(),
-            classes.tolist(),
-            values.tolist(),
-            (values >= self._on[classes]).tolist(),
-            strict=True,
-        ):
-            number, event = self._frames_seen + row, self._open.get(index)
-            if event and (
-                event.last_frame == number - 1
-                or (is_onset and starts[row] - event.end <= self._gap_seconds)
-            ):
-                event.end, event.last_frame = ends[row], number
-                event.probability = max(event.probability, value)
-            elif is_onset:
-                if event:
-                    ended.append((index, event))
-                self._open[index] = _OpenEvent(starts[row], ends[row], value, number)
-        self._frames_seen += len(starts)
-        for index, event in list(self._open.items()):
-            if starts and starts[-1] - event.end > self._gap_seconds - 2 * TOLERANCE_SECONDS:
-                ended.append((index, self._open.pop(index)))
-        return self._events(ended)
+        hits: list[dict[int, Hit]] = [{} for _ in starts]
+        columns = rows, classes, values, values >= self._on[classes]
+        for row, index, value, is_on in zip(*(column.tolist() for column in columns), strict=True):
+            hits[row][index] = Hit(starts[row], ends[row], value, is_on)
+        for start, candidates in zip(starts, hits, strict=True):
+            self._add_frame(start, candidates)
+        waiting = [run.hits[0].start for run in self._runs.values() if run.hits]
+        self._edges.forget(min([starts[-1], *waiting]))
+        onsets, events, self._onsets, self._events = self._onsets, self._events, [], []
+        return onsets, events
 
     def finish(self) -> list[Event]:
-        return self._events(list(self._open.items()))
+        self._add_frame(np.inf, {})
+        events, self._events = self._events, []
+        return events
 
-    def _events(self, ended: list[tuple[int, _OpenEvent]]) -> list[Event]:
-        """In the order of their ends, which is the same however the frames were batched."""
-        ended.sort(key=lambda pair: (pair[1].end, pair[0]))
-        return [
-            Event(
-                rounded(event.start),
-                rounded(event.end),
-                self._labels[index],
-                rounded(event.probability),
+    def _add_frame(self, start: float, candidates: dict[int, Hit]) -> None:
+        heard = {
+            c: hit for c, hit in candidates.items() if hit.reaches_threshold or c in self._heard
+        }
+        covered = set()
+        if self._descendants is not None and len(heard) > 1:
+            below = self._descendants[np.ix_(list(heard), list(heard))].any(axis=1)
+            covered = {index for index, has_child in zip(heard, below, strict=True) if has_child}
+
+        for index, run in list(self._runs.items()):
+            run.beside_child |= index in covered
+            is_over = start > run.end + TOLERANCE_SECONDS or (
+                start >= run.end and index not in heard
             )
-            for index, event in ended
-            if event.end - event.start >= self._min_seconds
-        ]
+            if is_over or index in covered:
+                del self._runs[index]
+                if not run.beside_child or run.end - run.start > FRINGE_SECONDS:
+                    self._measure(index, run)
+        for index, hit in heard.items():
+            if self._reported[index] and index not in covered:
+                self._extend(index, hit)
+        self._heard, self._covered = heard, covered
+
+        for index, sound in list(self._sounds.items()):
+            gap = self._options.merge_gap
+            if index not in self._runs and (not gap or start - REACH_SECONDS - sound.end > gap):
+                self._emit(index, self._sounds.pop(index))
+
+    def _extend(self, index: int, hit: Hit) -> None:
+        if not (run := self._runs.get(index)):
+            run = self._runs[index] = _Run(hit.start, beside_child=index in self._covered)
+            if self._options.onsets and not run.beside_child:
+                start = self._edges.sounds([hit], self._edges.background([hit]))[0].start
+                start = max(start, self._ends.get(index, 0))
+                self._onsets.append(
+                    Onset(rounded(start), self._names[index], rounded(hit.probability))
+                )
+        run.end = hit.end
+        run.hits.append(hit)
+        if hit.end - run.hits[0].start >= MEASURED_SECONDS:
+            self._measure(index, run)
+
+    def _measure(self, index: int, run: _Run) -> None:
+        """Turns a run's newest frames into sounds, each joined to the one before if that is near."""
+        if not run.hits:
+            return
+        goes_on = run.background is not None
+        if run.background is None:
+            run.background = self._edges.background(run.hits)
+        gap = max(self._options.merge_gap, PAUSE_SECONDS * goes_on) + TOLERANCE_SECONDS
+        for sound in self._edges.sounds(run.hits, run.background):
+            before = self._sounds.pop(index, None)
+            if before and sound.start - before.end <= gap:
+                sound = Sound(before.start, *map(max, sound[1:], before[1:]))
+            else:
+                if before:
+                    self._emit(index, before)
+                sound = sound._replace(start=max(sound.start, self._ends.get(index, 0)))
+            self._sounds[index], self._ends[index] = sound, sound.end
+        run.hits = []
+
+    def _emit(self, index: int, sound: Sound) -> None:
+        start, end, probability, peak_dbfs, snr_db = sound
+        is_long = end - start >= self._options.min_duration - TOLERANCE_SECONDS
+        if is_long and np.float32(probability) >= self._on[index]:
+            times, levels = (rounded(start), rounded(end)), (round(peak_dbfs, 1), round(snr_db, 1))
+            self._events.append(Event(*times, self._names[index], rounded(probability), *levels))

@@ -7,6 +7,7 @@ from typing import Annotated, Self, TypedDict
 
 from pydantic import AwareDatetime, Field, ValidationError, field_validator
 
+from earmark.audio.clock import parse_zone
 from earmark.errors import InvalidInput, invalid_parameters
 from earmark.model.layers import Frozen
 from earmark.model.manifest import MAX_OVERLAP, Aggregate
@@ -37,7 +38,8 @@ class Options(Frozen):
     )
     top_k: int = Field(10, ge=0, description="Classes listed, most probable first; 0 lists all.")
     frames: bool = Field(True, description="Whether the frames are listed.")
-    waveform: bool = Field(False, description="In ndjson, also send the peak of every 10 ms.")
+    waveform: bool = Field(False, description="In ndjson, also send peaks and a spectrogram.")
+    onsets: bool = Field(False, description="In ndjson, also say when each sound begins.")
 
     threshold: tuple[str, ...] = Field(
         (),
@@ -55,10 +57,16 @@ class Options(Frozen):
     )
     min_duration: Seconds = Field(0, description="Drop events shorter than this many seconds.")
     label: tuple[str, ...] = Field((), description="Report events of this class only. Repeatable.")
+    exclude: tuple[str, ...] = Field((), description="Report no events of this class. Repeatable.")
     start_time: AwareDatetime | None = Field(
         None,
         description="When the recording began, with its zone, such as 2026-05-01T05:30:00+02:00. "
-        "Events then carry clock times. Default: an AudioMoth header's.",
+        "Events then carry clock times. Default: that in the file's header or name.",
+    )
+    timezone: str | None = Field(
+        None,
+        description="The zone of a start time whose header or name gives none, such as "
+        "Europe/Berlin or +02:00.",
     )
 
     @classmethod
@@ -74,7 +82,7 @@ class Options(Frozen):
         except ValidationError as error:
             raise invalid_parameters(error.errors()) from None
 
-    @field_validator("threshold", "label", mode="before")
+    @field_validator("threshold", "label", "exclude", mode="before")
     @classmethod
     def _as_repeated(cls, value: object) -> object:
         if isinstance(value, Mapping):
@@ -87,6 +95,16 @@ class Options(Frozen):
         for text in texts:
             split_threshold(text)
         return texts
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, text: str | None) -> str | None:
+        try:
+            if text is not None:
+                parse_zone(text)
+        except InvalidInput as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        return text
 
     @field_validator("start_time", mode="before")
     @classmethod
@@ -108,9 +126,12 @@ class OptionArguments(TypedDict, total=False):
     top_k: int
     frames: bool
     waveform: bool
+    onsets: bool
     threshold: float | str | Sequence[float | str] | Mapping[str, float]
     hysteresis: float
     merge_gap: float
     min_duration: float
     label: str | Sequence[str]
+    exclude: str | Sequence[str]
     start_time: datetime | str | None
+    timezone: str | None

@@ -2,41 +2,38 @@
 
 from collections import Counter, deque
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from earmark.arrays import Floats, Indices
+from earmark.audio.clock import parse_zone
 from earmark.audio.framing import Framer, Stretch, audible
 from earmark.audio.info import AudioInfo
 from earmark.audio.resample import Resampler
-from earmark.inference.aggregation import Aggregator, probabilities
-from earmark.inference.events import EventFinder, event_thresholds
+from earmark.inference.aggregation import Aggregator
+from earmark.inference.edges import EdgeFinder
+from earmark.inference.events import EventFinder
+from earmark.inference.labels import Labeller
 from earmark.inference.listing import list_frames
 from earmark.inference.options import Options
-from earmark.inference.results import (
-    NO_CLASS,
-    Audio,
-    FrameTable,
-    ModelId,
-    Summary,
-    Update,
-    rounded,
-)
-from earmark.inference.unknown import Judge
+from earmark.inference.probabilities import probabilities
+from earmark.inference.results import NO_CLASS, Audio, FrameTable, ModelId, Summary, Update, rounded
 from earmark.inference.waveform import Outline
 from earmark.model.bundle import Bundle
 from earmark.runtime.scoring import Pending, Scorer, Span
 
-# Long enough for frames to share their work, and short enough for requests to take turns.
+# Long enough for frames to share their work, and short enough for requests to alternate.
 SPAN_SECONDS = 16
 MIN_SPAN_FRAMES = 2
 
+NO_CLOCK = AudioInfo(0, 0, 0)
+
 
 class _Submission(NamedTuple):
-    starts: Indices  # in the recording, of silent frames too
+    starts: Indices  # in the framer's samples, of silent frames too
     audible: NDArray[np.bool_]
     scores: Pending | None  # None where every frame is silent
 
@@ -47,7 +44,7 @@ class Pipeline:
     live: score each frame as soon as it is whole, rather than gather audio into spans.
     ahead: submissions that may stay pending after `push`, so that one recording keeps every
         worker busy.
-    started_at: the recorder's clock, which `options.start_time` overrides.
+    info: has the recorder's clock, which `options.start_time` overrides.
     """
 
     def __init__(
@@ -58,27 +55,28 @@ class Pipeline:
         *,
         live: bool = False,
         ahead: int = 0,
-        started_at: datetime | None = None,
+        info: AudioInfo = NO_CLOCK,
     ) -> None:
         manifest = self._manifest = bundle.manifest
-        self._scorer, self._options, self._ahead = scorer, options, ahead
-        self._widths = len(manifest.labels), manifest.network.embedding_width, len(manifest.labels)
+        self._bundle, self._scorer, self._options = bundle, scorer, options
+        self._live, self._ahead = live, ahead
+        self._sample_rate = manifest.network.sample_rate
+        self._frame_samples = manifest.network.frame_samples
         self._labels = np.array(manifest.labels, object)
-        self._started_at = options.start_time or started_at
-        rate = self._sample_rate = manifest.network.sample_rate
-        frame = self._frame_samples = manifest.network.frame_samples
-        hop = manifest.hop_samples(options.overlap)
-        span_frames = max(MIN_SPAN_FRAMES, (SPAN_SECONDS * rate - frame) // hop + 1)
+        self._widths = len(manifest.labels), manifest.network.embedding_width, len(manifest.labels)
+        self._set_clock(info)
 
-        self._resampler = Resampler(rate)
-        self._framer = Framer(frame, hop, manifest.padding, span_frames, eager=live)
-        self._outline = Outline(rate) if options.waveform else None
-        thresholds = event_thresholds(manifest, options)
-        self._judge = Judge(bundle, hop, thresholds, options.hysteresis)
-        self._aggregator = Aggregator(options.aggregate or manifest.aggregate, manifest)
-        self._finder = EventFinder(manifest.labels, thresholds, options)
+        self._resampler = Resampler(self._sample_rate)
+        self._labeller = labeller = Labeller(manifest, options)
+        self._aggregator = Aggregator(options.aggregate or manifest.aggregate, manifest, labeller)
+        self._outline = None
+        if options.waveform:
+            thresholds = map(rounded, labeller.thresholds.tolist())
+            named = dict(zip(manifest.labels, thresholds, strict=True))
+            self._outline = Outline(self._sample_rate, named)
         self._pending = deque[_Submission]()
         self._samples_by_rate = Counter[int]()
+        self._start_framing()
         self._no_frames = self._frames(_Submission(np.empty(0, np.int64), np.empty(0, bool), None))
 
     @property
@@ -89,50 +87,73 @@ class Pipeline:
     def push(self, samples: Floats, sample_rate: int) -> Update:
         """Takes a mono block of any length, which must not be written to afterwards."""
         self._samples_by_rate[sample_rate] += len(samples)
-        return self._advance(self._resampler.push(samples, sample_rate), last=False)
+        return self._advance(self._resampler.push(samples, sample_rate))
+
+    def skip(self, info: AudioInfo) -> Update:
+        """The recorder left out time here, as `info` says. No frame or event spans that."""
+        self._set_clock(info)
+        update = self._advance(self._resampler.flush(), cut=True)
+        self._start_framing()
+        return update
 
     def finish(self) -> Update:
-        return self._advance(self._resampler.flush(), last=True)
+        return self._advance(self._resampler.flush(), cut=True, last=True)
 
     def summary(self, model: ModelId, info: AudioInfo) -> Summary:
+        started_at = self._clock.started_at
         audio = Audio(
-            rounded(info.duration), info.sample_rate, info.channels, info.complete, self._started_at
+            rounded(info.duration), info.sample_rate, info.channels, info.complete, started_at
         )
-        if not self._aggregator.frames:
-            return Summary(model, audio, None, {}, list(info.warnings))
-        values, ranking = self._aggregator.result()
-        listed = ranking[: self._options.top_k or None].tolist()
-        # The judge takes the first of equal values, so put the winner of a tie just ahead.
-        untied = values.copy()
-        untied[listed[0]] = np.nextafter(untied[listed[0]], np.float32(2))
-        chosen = self._judge.label(untied)
-        if chosen is not None and chosen not in listed:
-            listed.append(chosen)
-        named = dict(zip(self._labels[listed], map(rounded, values[listed].tolist()), strict=True))
-        label = None if chosen is None else self._labels[chosen]
-        return Summary(model, audio, label, named, list(info.warnings))
+        label, named, unknown = None, {}, 1.0
+        if self._aggregator.frames:
+            values, unknown, ranking, chosen = self._aggregator.result()
+            listed = ranking[: self._options.top_k or None].tolist()
+            if chosen is not None:
+                label, listed = self._labels[chosen], [*listed, chosen]
+            named = {self._labels[index]: rounded(values.item(index)) for index in listed}
+        estimate = rounded(unknown) if self._manifest.unknown else None
+        return Summary(model, audio, label, named, estimate, list(info.warnings))
 
-    def _advance(self, samples: Floats, *, last: bool) -> Update:
+    def _set_clock(self, info: AudioInfo) -> None:
+        start, zone = self._options.start_time or info.started_at, self._options.timezone
+        if start and zone and not start.tzinfo:
+            start = start.replace(tzinfo=parse_zone(zone))
+        self._clock = replace(info, started_at=start)
+
+    def _start_framing(self) -> None:
+        manifest, rate, frame = self._manifest, self._sample_rate, self._frame_samples
+        hop = manifest.hop_samples(self._options.overlap)
+        span_frames = max(MIN_SPAN_FRAMES, (SPAN_SECONDS * rate - frame) // hop + 1)
+        self._origin = self.duration
+        self._framer = Framer(frame, hop, manifest.padding, span_frames, eager=self._live)
+        self._edges = EdgeFinder(rate, self._origin)
+        self._finder = EventFinder(manifest.labels, self._labeller, self._edges, self._options)
+
+    def _advance(self, samples: Floats, *, cut: bool = False, last: bool = False) -> Update:
         parts: list[FrameTable] = []
         for stretch in self._framer.push(samples):
             self._submit([stretch])
             parts += self._collect(self._ahead)
-        if last and self.duration:
+        if cut and self.duration > self._origin:
             self._submit(self._framer.finish())
-        parts += self._collect(0 if last else self._ahead)
+        self._edges.push(samples, last=cut)
+        parts += self._collect(0 if cut else self._ahead)
 
         table = FrameTable.join(parts or [self._no_frames])
-        events = self._finder.push(table) if parts else []
-        if last:
+        onsets, events = self._finder.push(table) if parts else ([], [])
+        if cut:
             events += self._finder.finish()
-        if self._started_at:
-            for event in events:
-                event.start_time = self._started_at + timedelta(seconds=event.start)
-                event.end_time = self._started_at + timedelta(seconds=event.end)
-        listed = parts and self._options.frames
-        frames = list_frames(table, self._labels, self._options.top_k) if listed else []
+        for onset in onsets:
+            onset.start_time = self._clock.clock_time(onset.start)
+        for event in events:
+            event.start_time = self._clock.clock_time(event.start)
+            event.end_time = self._clock.clock_time(event.end, end=True)
+        frames = []
+        if parts and self._options.frames:
+            top_k, can_tell = self._options.top_k, self._manifest.unknown is not None
+            frames = list_frames(table, self._labels, top_k, with_unknown=can_tell)
         waveform = self._outline.push(samples, last=last) if self._outline else None
-        return Update(frames, events, table, waveform)
+        return Update(frames, events, table, onsets, waveform)
 
     def _submit(self, stretches: Sequence[Stretch]) -> None:
         if not stretches:
@@ -166,16 +187,15 @@ class Pipeline:
     def _frames(self, submission: _Submission) -> FrameTable:
         starts, heard, pending = submission
         logits, embeddings, table = (np.zeros((len(starts), n), np.float32) for n in self._widths)
-        classes = np.full(len(starts), NO_CLASS)
+        unknown, classes = np.ones(len(starts), np.float32), np.full(len(starts), NO_CLASS)
         if pending is not None:
             logits[heard], embeddings[heard] = scores = pending.result()
-            table[heard] = rows = probabilities(scores.logits, self._manifest)
-            classes[heard] = np.where(self._judge.push(scores, rows), rows.argmax(axis=1), NO_CLASS)
-            self._aggregator.push(rows)
+            table[heard], unknown[heard] = rows = probabilities(scores, self._bundle)
+            classes[heard] = chosen = self._labeller.of_frames(*rows)
+            self._aggregator.push(*rows, chosen)
+        times = self._origin + starts / self._sample_rate
         lasts = starts + self._frame_samples
         # Resampling rounds the recording's length.
         ends = np.where(lasts < self._framer.total_samples, lasts / self._sample_rate, np.inf)
-        ends = np.minimum(ends, self.duration)
-        return FrameTable(
-            starts / self._sample_rate, ends, heard, logits, embeddings, table, classes
-        )
+        ends = np.minimum(self._origin + ends, self.duration)
+        return FrameTable(times, ends, heard, logits, embeddings, table, unknown, classes)

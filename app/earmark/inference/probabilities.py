@@ -1,38 +1,45 @@
-"""Saying that a sound is none of a model's classes.
+"""From a network's outputs to probabilities, each of which allows that the sound is unknown.
 
-A frame's *familiarity* is how closely its embedding points along its likeliest class's prototype,
-plus a share of that class's logit. Each class also has a linear *veto*, which tells it from hiss,
-hum, tones and the dataset's background.
+A frame's *direction* is where its embedding points, seen from the centre of the training data.
+A *novelty score* is the log-odds that the frame is none of the classes:
+
+    bias - logit_weight * logit - weights . direction
+
+with the bias, the logit and the weights of its most probable class. A model's scores add their
+odds, and every class's probability is multiplied by the chance that is left.
 """
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
-from earmark.arrays import Floats, Indices, Tensors
+from earmark.arrays import Floats
 from earmark.model.bundle import Bundle
-from earmark.model.manifest import Unknown
+from earmark.model.manifest import Manifest
 from earmark.runtime.scoring import Scores
 
-# Refused audio counts as one new chance of a false alarm in this time.
-CHANCE_SECONDS = 10
-# A steady hiss strays under its veto now and then, so recent vetoes lower the bar by up to this.
-VETO_HYSTERESIS = 0.5
+LARGEST_EXPONENT = 80  # float32 overflows past e^88
 
 
-class Likeness(NamedTuple):
-    """One row per frame."""
+def probabilities(scores: Scores, bundle: Bundle) -> tuple[Floats, Floats]:
+    """For each frame, a row with each class's probability, and the probability of none."""
+    manifest = bundle.manifest
+    classes = activate(scores.logits, manifest)
+    if manifest.unknown and manifest.unknown.logit_weights:
+        novelty = _novelty(scores, manifest.unknown.logit_weights, bundle)
+        classes /= 1 + np.exp(np.minimum(novelty, LARGEST_EXPONENT)).sum(axis=1, keepdims=True)
+    known = classes.sum(axis=1) if manifest.activation == "softmax" else classes.max(axis=1)
+    return classes, np.maximum(1 - known, 0)
 
-    classes: Indices  # the likeliest
-    cosines: Floats  # this and the next two are less their class's offset
-    logits: Floats
-    vetoes: Floats  # above 0, the frame is more like a negative than its class
 
-    def familiarity(self, logit_weight: float) -> Floats:
-        return self.cosines + np.float32(logit_weight) * self.logits
+def activate(logits: Floats, manifest: Manifest) -> Floats:
+    """Each class's probability, given that the sound is known."""
+    scaled = logits / np.float32(manifest.temperature)
+    if manifest.activation == "sigmoid":
+        powers = np.exp(np.minimum(scaled, LARGEST_EXPONENT))
+        totals = 1 + powers
+    else:
+        powers = np.exp(scaled - scaled.max(axis=1, keepdims=True))
+        totals = powers.sum(axis=1, keepdims=True)
+    return np.asarray(powers / totals, np.float32)
 
 
 def unit(rows: Floats) -> Floats:
@@ -41,93 +48,18 @@ def unit(rows: Floats) -> Floats:
 
 
 def directions(embeddings: Floats, centre: Floats, axes: Floats) -> Floats:
-    """From the centre, damped along the axes on which a class's own frames differ most."""
+    """Shortened along `axes`, the ways in which frames of one class differ most.
+
+    A matrix product would start threads, and round differently in each batch.
+    """
     centred = embeddings - centre
     return unit(centred - np.einsum("fa,aw->fw", np.vecdot(centred[:, None], axes), axes))
 
 
-def likeness(scores: Scores, tensors: Tensors) -> Likeness:
-    """With no matrix product, which would start threads and round differently in each batch."""
-    classes = scores.logits.argmax(axis=1)
+def _novelty(scores: Scores, logit_weights: tuple[float, ...], bundle: Bundle) -> Floats:
+    tensors, top = bundle.tensors, scores.logits.argmax(axis=1)
     points = directions(scores.embeddings, tensors["unknown.centre"], tensors["unknown.axes"])
-    offsets = tensors["unknown.offsets"][classes]
-    return Likeness(
-        classes,
-        np.vecdot(points, tensors["unknown.prototypes"][classes]) - offsets[:, 0],
-        scores.logits.max(axis=1) - offsets[:, 1],
-        np.vecdot(points, tensors["unknown.vetoes"][classes]) - offsets[:, 2],
-    )
-
-
-class Judge:
-    """Follows one recording's audible frames, in order, in constant memory.
-
-    Where classes overlap, a frame must also reach one of the request's event `thresholds`.
-    """
-
-    def __init__(
-        self, bundle: Bundle, hop_samples: int, thresholds: Sequence[float], hysteresis: float
-    ) -> None:
-        manifest = bundle.manifest
-        self._rule, self._tensors = manifest.unknown, bundle.tensors
-        self._chance_frames = CHANCE_SECONDS * manifest.network.sample_rate / hop_samples
-        self._overlapping = manifest.activation == "sigmoid"
-        if self._overlapping and self._rule:
-            self._on = np.minimum(thresholds, manifest.event_thresholds, dtype=np.float32)
-            self._off = self._on * np.float32(1 - hysteresis)
-        self._previous: int | None = None  # the class of the last frame, if it was known
-        self._best: dict[int, float] = {}  # each class's most familiar frame
-        self._vetoes = 0.0  # their share of the last few frames
-        self._frames = self._known = 0
-        self._refused = self._refused_sum = self._refused_squares = 0.0
-
-    def push(self, scores: Scores, probabilities: Floats) -> NDArray[np.bool_]:
-        """Which of these frames are one of the classes. Once heard, a class is easier to hold."""
-        if not (rule := self._rule):
-            return np.ones(len(probabilities), bool)
-        like = likeness(scores, self._tensors)
-        familiarity = like.familiarity(rule.logit_weight)
-        starts, holds = familiarity >= rule.threshold, familiarity >= rule.hold
-        if self._overlapping:
-            starts &= (probabilities >= self._on).any(axis=1)
-            holds &= (probabilities >= self._off).any(axis=1)
-
-        known = []
-        columns = [c.tolist() for c in (like.classes, familiarity, like.vetoes, starts, holds)]
-        for index, value, veto, start, hold in zip(*columns, strict=True):
-            vetoed = veto > -VETO_HYSTERESIS * self._vetoes
-            self._vetoes += ((veto > 0) - self._vetoes) / 4
-            heard = not vetoed and (start or (hold and index == self._previous))
-            self._previous = index if heard else None
-            known.append(heard)
-            if heard:
-                self._best[index] = max(value, self._best.get(index, value))
-            elif not vetoed and value < rule.threshold:
-                self._refused += 1
-                self._refused_sum += value
-                self._refused_squares += value * value
-        self._frames += len(known)
-        self._known += sum(known)
-        return np.array(known, bool)
-
-    def label(self, aggregate: Floats) -> int | None:
-        """The recording's class, if any. Where a long one is mostly other sounds, the aggregate
-        says only what those resemble, so the class that was heard most clearly wins."""
-        if not self._rule:
-            return int(aggregate.argmax())
-        bar = self._bar(self._rule)
-        heard = sorted(index for index, best in self._best.items() if best >= bar)
-        outweighed = self._frames - self._known > max(self._known, self._chance_frames)
-        if self._overlapping or not outweighed:
-            return max(heard, key=aggregate.item, default=None)
-        return max(heard, key=self._best.__getitem__, default=None)
-
-    def _bar(self, rule: Unknown) -> float:
-        """Hours of other sound reach the threshold by chance, so a class must also beat the peak
-        that the refused frames' own spread predicts, or else be beyond doubt."""
-        chances = self._refused / self._chance_frames
-        if chances <= 1:
-            return -math.inf
-        mean = self._refused_sum / self._refused
-        variance = max(0.0, self._refused_squares / self._refused - mean * mean)
-        return min(rule.sure, mean + math.sqrt(2 * variance * math.log(chances)))
+    evidence = np.vecdot(points[:, None], tensors["unknown.weights"][top])
+    evidence += scores.logits.max(axis=1, keepdims=True) * np.array(logit_weights, np.float32)
+    novelty: Floats = tensors["unknown.biases"][top] - evidence
+    return novelty

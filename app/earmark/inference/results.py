@@ -41,14 +41,27 @@ class Frame:
     end: float
     label: str | None  # None for silence, or for none of the model's classes
     probabilities: dict[str, float]  # most probable first; empty for silence
+    unknown: float | None  # that it holds none of the classes; None if the model cannot tell
+
+
+@dataclass
+class Onset:
+    """A class has begun to be heard. Its event follows once it has ended."""
+
+    start: float
+    label: str
+    probability: float
+    start_time: datetime | None = None
 
 
 @dataclass
 class Event:
-    start: float
+    start: float  # of the sound, not of the frames that heard it
     end: float
     label: str
     probability: float  # of its most probable frame
+    peak_dbfs: float
+    snr_db: float  # how far it stands above its background
     start_time: datetime | None = None  # by the clock, where the recording has one
     end_time: datetime | None = None
 
@@ -59,6 +72,7 @@ class Summary:
     audio: Audio
     label: str | None
     probabilities: dict[str, float]  # most probable first; empty if all is silent
+    unknown: float | None
     warnings: list[str]
 
 
@@ -86,6 +100,7 @@ class FrameTable(NamedTuple):
     logits: Floats
     embeddings: Floats
     probabilities: Floats
+    unknown: Floats
     classes: Indices  # of each frame's label, or NO_CLASS
 
     @classmethod
@@ -93,10 +108,21 @@ class FrameTable(NamedTuple):
         return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+class Spectrum(NamedTuple):
+    start: float
+    step: float
+    bands: list[float]  # their edges, in hertz
+    levels: Floats  # [steps, bands], in dBFS
+
+
 class Waveform(NamedTuple):
+    """What a page needs to draw a piece of the recording and its thresholds."""
+
     start: float
     step: float
     peaks: Floats
+    spectrum: Spectrum
+    thresholds: dict[str, float] | None  # with the first piece only
 
 
 @dataclass(eq=False)
@@ -106,4 +132,5 @@ class Update:
     frames: list[Frame]  # empty if the option `frames` is off
     events: list[Event]
     table: FrameTable = field(repr=False)
-    waveform: Waveform | None = None
+    onsets: list[Onset]  # empty unless the option `onsets` is on
+    waveform: Waveform | None

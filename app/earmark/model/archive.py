@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Annotated
 
-from pydantic import ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
+from earmark.arrays import Tensors
 from earmark.errors import InvalidBundle, LimitExceeded
 from earmark.model.bundle import Bundle
+from earmark.model.format1 import OldManifest, convert
 from earmark.model.manifest import Manifest
 from earmark.model.weights import dump_weights, load_weights
 
@@ -22,6 +24,9 @@ MAX_FILE_BYTES = {MANIFEST: 16 << 20, WEIGHTS: MAX_BUNDLE_BYTES, REPORT: 32 << 2
 MAX_ZIP_ENTRIES = 100
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
 ADVICE = "Use a zip made by `earmark models export`."
+ANY_FORMAT = TypeAdapter[Manifest](
+    Annotated[OldManifest | Manifest, Field(discriminator="format")], config={"defer_build": True}
+)
 
 Files = Mapping[str, tuple[int, Callable[[], IO[bytes]]]]  # by name: its size, and how to open it
 
@@ -47,7 +52,7 @@ def unpack(data: bytes) -> Bundle:
 def read_manifest(file: IO[bytes]) -> Manifest:
     """Of a zip that was checked when it was stored. The weights are not read."""
     with _unzipped(file) as files:
-        return _parse_manifest(_read(files, MANIFEST))
+        return _current(_parse_manifest(_read(files, MANIFEST)), {})[0]
 
 
 def read_report(file: IO[bytes]) -> str | None:
@@ -131,7 +136,11 @@ def _load(files: Files) -> Bundle:
     manifest = _parse_manifest(_read(files, MANIFEST))
     with _open(files, WEIGHTS) as (file, size):
         tensors = load_weights(file, size, manifest)
-    return Bundle(manifest, tensors, _read_report(files))
+    return Bundle(*_current(manifest, tensors), _read_report(files))
+
+
+def _current(manifest: Manifest, tensors: Tensors) -> tuple[Manifest, Tensors]:
+    return convert(manifest, tensors) if isinstance(manifest, OldManifest) else (manifest, tensors)
 
 
 @contextmanager
@@ -155,12 +164,12 @@ def _read_report(files: Files) -> str | None:
 
 def _parse_manifest(data: bytes) -> Manifest:
     try:
-        return Manifest.model_validate_json(data.decode("utf-8-sig", errors="replace"))
+        return ANY_FORMAT.validate_json(data.decode("utf-8-sig", errors="replace"))
     except ValidationError as error:
         problems = error.errors(include_input=False, include_url=False)
-        if any(problem["loc"] == ("format",) for problem in problems):
+        if problems[0]["type"] == "union_tag_invalid":
             raise InvalidBundle("The bundle is in a newer format. Upgrade Earmark.") from None
-        place = ".".join(map(str, problems[0]["loc"]))[:200]
+        place = ".".join(map(str, problems[0]["loc"][1:]))[:200]
         raise InvalidBundle(
             f"{MANIFEST} is not valid{place and f' at {place!r}'}: {problems[0]['msg'][:300]}."
         ) from None

@@ -1,7 +1,12 @@
 """Everything but the weights that a version needs to turn audio into the same answers anywhere."""
 
+from functools import cached_property
+from graphlib import TopologicalSorter
+from itertools import chain
 from typing import Annotated, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, JsonValue, model_validator
 
 from earmark.model.layers import Frozen, TensorShapes
@@ -17,31 +22,57 @@ SILENCE_DBFS = -80
 SILENT_PEAK = 10 ** (SILENCE_DBFS / 20)
 TRAINED_ON = "training.files"
 
-Familiarity = Annotated[float, Field(ge=-1e6, le=1e6)]
+Index = Annotated[int, Field(ge=0)]
 
 
 class Unknown(Frozen):
-    """The calibrated rule for "none of these", in the units of `earmark.inference.unknown`."""
+    """How a model estimates that a frame holds none of its classes.
 
-    logit_weight: float = Field(ge=0, le=1e3)
-    threshold: Familiarity  # a frame this familiar is known
-    hold: Familiarity  # and so is one this familiar that follows a known frame of its class
-    sure: Familiarity  # a frame this familiar names a recording, whatever else is in it
-    axes: int = Field(ge=1, le=256)
+    Each novelty score is a log-odds of that. `earmark.inference.probabilities` has the formula.
+    A model whose classes overlap may have no score, since it can give every class a low value.
+    """
+
+    logit_weights: tuple[Annotated[float, Field(ge=0, le=1e6)], ...] = Field((), max_length=4)
+    axes: int = Field(1, ge=1, le=256)
 
     def tensors(self, network: Network) -> TensorShapes:
-        classes, width = network.classes, network.embedding_width
-        return {
+        classes, scores, width = network.classes, len(self.logit_weights), network.embedding_width
+        shapes: TensorShapes = {
             "unknown.centre": (width,),
             "unknown.axes": (self.axes, width),
-            "unknown.prototypes": (classes, width),
-            "unknown.vetoes": (classes, width),
-            "unknown.offsets": (classes, 3),
+            "unknown.weights": (classes, scores, width),
+            "unknown.biases": (classes, scores),
         }
+        return shapes if scores else {}
+
+
+class Ontology(Frozen):
+    """Which classes are kinds of which. The numbers are positions in the labels."""
+
+    children: tuple[tuple[Index, ...], ...] = Field(max_length=5000)  # for each label
+    ambient: tuple[Index, ...] = ()  # such as silence or a room: no events unless asked for
+
+    @cached_property
+    def descendants(self) -> NDArray[np.bool_]:
+        """[parent, class]: whether the class is below the parent, at any depth."""
+        below = np.zeros((len(self.children),) * 2, bool)
+        for parent in TopologicalSorter(dict(enumerate(self.children))).static_order():
+            for child in self.children[parent]:
+                below[parent] |= below[child]
+                below[parent, child] = True
+        return below
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        named = list(chain(self.ambient, *self.children))
+        if len(named) > 50_000 or max(named, default=0) >= len(self.children):
+            raise ValueError("the ontology must name the model's own classes, and few times each")
+        TopologicalSorter(dict(enumerate(self.children))).prepare()  # a cycle is a ValueError
+        return self
 
 
 class Manifest(Frozen):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     network: Network
     labels: tuple[Label, ...]
 
@@ -56,7 +87,8 @@ class Manifest(Frozen):
         default_factory=lambda fields: "max" if fields.get("activation") == "sigmoid" else "mean"
     )
     thresholds: tuple[Probability, ...] | None = None  # per label: where an event starts
-    unknown: Unknown | None = None  # without it, every sound is one of the classes
+    unknown: Unknown | None = None  # None for a model that cannot tell
+    ontology: Ontology | None = None
 
     metrics: dict[str, JsonValue] = Field(default_factory=dict)
     provenance: dict[str, JsonValue] = Field(default_factory=dict)
@@ -70,6 +102,8 @@ class Manifest(Frozen):
             raise ValueError(f"{len(self.labels)} labels for {self.network.classes} outputs")
         if self.thresholds is not None and len(self.thresholds) != len(self.labels):
             raise ValueError(f"{len(self.thresholds)} thresholds for {len(self.labels)} labels")
+        if self.ontology and len(self.ontology.children) != len(self.labels):
+            raise ValueError("the ontology must have a row for each label")
         accuracy = self.metrics.get("accuracy")  # promotion compares it
         if accuracy is not None and not (isinstance(accuracy, int | float) and 0 <= accuracy <= 1):
             raise ValueError("metrics.accuracy must be a share from 0 to 1")

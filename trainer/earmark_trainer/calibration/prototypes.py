@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 import numpy as np
+from earmark.inference.unknown import directions, unit
 
 from earmark import Model
 from earmark.arrays import Tensors
-from earmark.inference.unknown import directions, unit
 from earmark.model.bundle import Bundle
 from earmark.model.manifest import Manifest
 from earmark.runtime.scoring import Runner, Scores, Span

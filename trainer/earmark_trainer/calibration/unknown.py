@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from earmark.inference.unknown import Likeness, likeness
 
 from earmark import Model
 from earmark.arrays import Floats, Indices, Tensors
 from earmark.inference.aggregation import probabilities
-from earmark.inference.unknown import Likeness, likeness
 from earmark.model.bundle import Bundle
 from earmark.model.manifest import Manifest, Unknown
 from earmark.runtime.scoring import Runner, Scores
