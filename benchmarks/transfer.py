@@ -22,8 +22,8 @@ from earmark.model.archive import read_folder
 from earmark.model.bundle import Bundle
 from earmark.runtime.runners import load_runner
 from earmark_trainer.data.clips import Clips
+from earmark_trainer.data.synthetic import featureless
 from earmark_trainer.evaluation.clips import answer
-from earmark_trainer.fitting.synthetic import nuisances
 from earmark_trainer.fitting.transfer import Remembering
 from earmark_trainer.train import Job, experiment, train
 
@@ -89,7 +89,7 @@ def _refusals(bundle: Bundle, others: Clips) -> Figures:
     label = _labeller(bundle)
     sounds = {
         "Other classes refused": map(others.samples, range(len(others))),
-        "Noise, hum and tones refused": nuisances(RATE, 5 * RATE, 60, seed=1),
+        "Noise, hum and tones refused": featureless(RATE, 5 * RATE, 60, seed=1),
     }
     return {name: np.mean([label(x) is None for x in xs]).item() for name, xs in sounds.items()}
 
@@ -99,7 +99,7 @@ def _long_recordings(bundle: Bundle, known: Clips, others: Clips) -> Figures:
     label, rng = _labeller(bundle), np.random.default_rng(0)
     chosen = [int(rng.choice(np.flatnonzero(column))) for column in known.targets.T]
     backgrounds = {
-        "noise": nuisances(RATE, 600 * RATE, 1, seed=2)[0],
+        "noise": featureless(RATE, 600 * RATE, 1, seed=2)[0],
         "other classes": np.concatenate([others.samples(i) for i in rng.choice(len(others), 120)]),
     }
     figures = {}

@@ -60,7 +60,7 @@ class Model:
         self, audio: Audio, sample_rate: int | None = None, *, overlap: float | None = None
     ) -> Embeddings:
         """A vector for each frame of `classify`. A silent frame's is all zeros."""
-        options = Options.parse({"overlap": overlap, "frames": False})
+        options = Options.parse({"overlap": overlap, "frames": False, "threshold": 1})  # no events
         parts = [
             (item.table.starts, item.table.ends, item.table.embeddings)
             for item in self.updates(audio, sample_rate, options)

@@ -1,5 +1,6 @@
 import os
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -131,6 +132,15 @@ def test_a_report_is_served_in_a_sandbox(server):
 )
 def test_a_bad_request_is_a_problem(server, path, body, status, code):
     assert problem(admin(server, "POST", path, content=body), status, code)
+
+
+def test_a_key_that_is_limited_to_a_model_sees_no_other(server):
+    publish(server, "newts", tiny_bundle(report="<p>Newts</p>"))
+    get = partial(server.client.get, headers=bearer(create_key(server, models=["newts"])["key"]))
+    assert [model["name"] for model in get("/models").json()["models"]] == ["newts"]
+    for path in ("", "/versions/1", "/versions/1/report"):
+        assert get(f"/models/newts{path}").is_success
+        assert problem(get(f"/models/starter{path}"), 403, "model_not_allowed")
 
 
 def test_admin_routes_ask_for_their_key_before_the_body(server):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from typer.testing import CliRunner
 
 from benchmarks.server import EARMARK
 from earmark.cli.main import cli
+from earmark.model import archive
+from earmark.model.bundle import Bundle
 from earmark.registry.registry import Registry
 from earmark.settings import Settings
 from earmark_trainer.evaluation.metrics import Metrics
@@ -42,7 +45,16 @@ def report(*arguments):
 
 def training(dataset, *options):
     network = [] if "--from" in options else ["--arch", "m5-mfcc"]
-    return "train", str(dataset), "--name", "tones", "--recipe", "quick.toml", *network, *options
+    return (
+        "train",
+        str(dataset),
+        "--name",
+        "tones",
+        "--recipe",
+        "quick.toml",
+        *network,
+        *map(str, options),
+    )
 
 
 def bundle(reference):
@@ -95,7 +107,10 @@ def test_few_clips_are_cross_validated_and_all_fitted(tmp_path):
     result = report(*training(few))
     assert result["metrics"]["protocol"] == "cross-validation"
     assert result["metrics"]["accuracy"] == np.mean([fold["accuracy"] for fold in result["folds"]])
-    assert result["metrics"]["warnings"] == ["No clip of middle is tested. Add recordings."]
+    assert result["metrics"]["warnings"] == [
+        "Only 4 clips are tested, so the figures say little. Add recordings.",
+        "No clip of middle is tested. Add recordings.",
+    ]
     assert report("evaluate", "tones", few)["trained_on_clips"] == 5
 
 
@@ -113,23 +128,59 @@ def test_test_clips_change_nothing_but_the_metrics(tmp_path):
     assert first.manifest.model_dump(exclude=results) == second.manifest.model_dump(exclude=results)
 
 
-def test_annotated_recordings_give_a_multi_label_model(tmp_path):
-    for number in range(2):
-        audio = sound("", number, 12)
-        events = [(1 + number, "low"), (5, "high"), (8, "low"), (8, "high")]
+def write_field(folder, seeds):
+    for seed in seeds:
+        audio = sound("", seed, 14)
+        events = [(1 + seed % 2, "low"), (5, "high"), (8, "low"), (8, "high")]
         for start, label in events:
-            audio[start * 8000 : (start + 1) * 8000] += sound(label, start + number, 1) / 2
+            audio[start * 8000 : (start + 1) * 8000] += sound(label, start + seed, 1) / 2
         lines = [f"{start}\t{start + 1}\t{label}" for start, label in events]
-        write(tmp_path / f"field/{number}.wav", audio).with_suffix(".txt").write_text(
-            "\n".join(lines)
-        )
-    metrics = report(*training("field", "--epochs", "5"))["metrics"]
-    assert (metrics["multi_label"], len(metrics["folds"])) == (True, 2)
-    assert metrics["mean_average_precision"] > 0.9
-    assert (bundle("tones").manifest.activation, bundle("tones").manifest.aggregate) == (
-        "sigmoid",
-        "max",
-    )
+        write(folder / f"{seed}.wav", audio).with_suffix(".txt").write_text("\n".join(lines))
+    return folder
+
+
+def test_annotations_and_clips_make_one_detector_that_is_measured_on_events(tmp_path):
+    field, clips = write_field(tmp_path / "field", [0, 1]), write_classes(tmp_path / "clips", 2)
+    trained = run(*training(field, clips, "--epochs", "5"))
+    assert trained.stdout.startswith("Event F1 ")
+    assert "on 8 events in 0 minutes of annotated recordings" in trained.stdout
+    assert "No recording has an annotation of middle" in trained.stderr
+    assert re.search(r"^middle +2 +2 ", trained.stderr, re.MULTILINE)
+    manifest = bundle("tones").manifest
+    assert manifest.labels == ("high", "low", "middle")
+    assert (manifest.activation, manifest.aggregate) == ("sigmoid", "max")
+
+    later = write_field(tmp_path / "later", range(2, 10))
+    events = report("evaluate", "tones", later)["events"]
+    assert (events["found"] + events["missed"], events["tested_on"]) == (32, "recordings")
+    assert events["f1_interval"][0] <= events["f1"] > 0.9
+    assert events["sharp_f1"] > 0.8
+    assert [len(each["thresholds"]) for each in events["classes"]] == [9, 9]
+
+    good = bundle("tones")
+    swapped = good.manifest.model_copy(update={"labels": ("low", "high", "middle")})
+    (tmp_path / "swapped.zip").write_bytes(archive.pack(Bundle(swapped, good.tensors)))
+    compared = report("compare", "swapped.zip", "tones", later)
+    assert (compared["measure"], compared["beyond_chance"]) == ("event F1", True)
+    assert compared["difference"] > 0.3
+    assert {"truth": "high", "first": None, "second": "high"}.items() <= next(
+        each for each in compared["disagreements"] if each["truth"] == "high"
+    ).items()
+    assert "may be chance" in run("compare", "tones", "tones:1", later).stdout
+
+
+def test_two_versions_are_compared_clip_by_clip(tmp_path):
+    first = report(*training(write_classes(tmp_path / "tones", 12)))
+    assert first["metrics"]["events"]["tested_on"] == "mixtures"
+    good = bundle("tones")
+    swapped = good.manifest.model_copy(update={"labels": ("low", "high", "middle")})
+    (tmp_path / "swapped.zip").write_bytes(archive.pack(Bundle(swapped, good.tensors)))
+    printed = run("compare", "tones", "swapped.zip", write_classes(tmp_path / "new/set", 4)).stdout
+    assert "tones:1 has the better accuracy (p = 0.0078)" in printed
+    assert re.search(r"low/\d.wav +- +low +low +high", printed)
+    with Registry.open(Settings()) as registry:
+        stored = registry.resolve("tones").clips
+    assert (stored.count, stored.held_out) == (first["metrics"]["clips"], True)
 
 
 def test_a_killed_job_publishes_nothing_and_resumes_to_the_same_weights(tmp_path, home):
@@ -171,12 +222,15 @@ def test_two_ranks_publish_one_version(tmp_path):
         ("train set --name a --from absent", "absent"),
         ("train set/low --name a", "Put each class's files in a folder"),
         ("train one --name a", "only the class 'low'"),
+        ("train set silent --name a", "The class 'owl' has no usable audio"),
+        ("train set --name a --ambience absent", "absent is not a folder"),
         ("evaluate starter set", "None of the dataset's classes (high, low, middle)"),
     ],
 )
 def test_mistakes_are_named_before_any_fitting(tmp_path, arguments, message):
     write_classes(tmp_path / "set", 2)
     write_classes(tmp_path / "one", 2, ["low"])
+    write(tmp_path / "silent/owl/quiet.wav", np.zeros(8000))
     result = run(*arguments.split())
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr

@@ -1,7 +1,7 @@
 import pytest
 
 from earmark.errors import InvalidDataset
-from earmark_trainer.data.layouts.cut import BACKGROUND_AT_LEAST, cut
+from earmark_trainer.data.cut import BACKGROUND_AT_LEAST, cut
 from earmark_trainer.data.layouts.dataset import Annotation
 from earmark_trainer.data.layouts.read import read_dataset
 from tests.support.datasets import touch
@@ -148,18 +148,13 @@ def test_clips_get_the_labels_of_what_they_hold():
         Annotation(6.2, 6.2, "click"),
         Annotation(12.9, 13, "owl"),
     ]
-    clips = {start / 10: labels for start, _, labels in cut(events, 130, rate=10, frame=20)}
-    assert clips == {
-        0: (),  # the frame at 2 s would only touch the rain
-        3: ("rain",),
-        4: ("rain",),
-        5: ("click", "rain"),
-        6: ("click", "rain"),
-        7: ("rain",),
-        8: (),
-        10: (),
-        11: ("owl",),
-    }
+    assert cut(events, 130, rate=10, frame=20) == [
+        (0, 39, ()),
+        (35, 20, ("rain",)),
+        (52, 20, ("click", "rain")),
+        (80, 30, ()),
+        (110, 20, ("owl",)),
+    ]
 
 
 def test_hours_of_background_do_not_drown_an_event():

@@ -160,9 +160,9 @@ def test_a_recording_is_cut_into_clips_of_one_source(tmp_path):
     path.with_suffix(".txt").write_text("2\t3\tlow")
     clips, _ = load(path.parent, frame_samples=8000)
     assert clips.multi_label
-    assert clips.targets.ravel().tolist() == [0, 0, 1, 1, 1]
+    assert clips.targets.ravel().tolist() == [0, 1]
     assert len({*clips.sources}) == 1
-    np.testing.assert_allclose(clips.samples(3), audio[16_000:24_000], atol=1e-4)
+    np.testing.assert_allclose(clips.samples(1), audio[16_000:24_000], atol=1e-4)
 
     path.with_suffix(".txt").write_text("2000\t3000\tlow")
     with pytest.raises(InvalidDataset, match=r"lasts 5\.0 s, but .* starts at 2000 s"):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from earmark.errors import InvalidDataset
+from earmark_trainer.data.others import other_sounds
 from earmark_trainer.data.splits import leaked_sources, plan, shuffled
 from earmark_trainer.evaluation.summary import data_warnings
 from tests.support.datasets import described
@@ -52,7 +53,7 @@ def test_five_clips_a_class_are_cross_validated_and_all_fitted():
     assert made.protocol == "cross-validation"
     assert [sizes(fold) for fold in made.tested] == [(9, 0, 2)] * 5
     assert sizes(made.final) == (11, 0, 0)
-    assert data_warnings(clips, made, None) == ["No clip of class 2 is tested. Add recordings."]
+    assert data_warnings(clips, made, None)[1:] == ["No clip of class 2 is tested. Add recordings."]
 
 
 def test_a_small_dataset_keeps_its_own_folds():
@@ -73,8 +74,8 @@ def test_the_datasets_own_split_comes_before_its_folds():
 
 
 def test_a_validation_split_of_background_alone_does_not_calibrate():
-    parts = ["train"] * 40 + ["validation"] * 2 + ["test"] * 2
-    clips = described([0, 1] * 20 + [-1, -1, 0, 1], parts=parts)
+    parts = ["train"] * 40 + ["validation"] * 2 + ["test"] * 4
+    clips = described([0, 1] * 20 + [-1, -1, 0, 1, 0, 1], parts=parts)
     assert clips.targets[plan(clips).final.validation].any(0).all()
 
 
@@ -109,10 +110,31 @@ def test_the_shuffled_control_keeps_sizes_and_splits_sources():
         (described([0, 1] * 30, [7] * 60), {}, "`source` column"),
         (described([0, 1] * 30), {"test_fold": 1}, "It has no folds"),
         (described([0, 1], folds=[1, 2]), {"test_fold": 3}, "no fold 3. Use 1, 2"),
-        (described([0, 1], parts=["test"] * 2), {}, "leaves nothing to train on"),
-        (described([0, 1, -1], parts=["train", "train", "test"]), {}, "Only background"),
+        (described([0, 1] * 2, parts=["test"] * 4), {}, "leaves nothing to train on"),
+        (described([0, 1, -1], folds=[1, 1, 2]), {"test_fold": 2}, "Only background"),
     ],
 )
 def test_what_cannot_be_split_is_named(clips, options, message):
     with pytest.raises(InvalidDataset, match=message):
         plan(clips, **options)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [{"folds": [1, 2] * 30 + [3]}, {"parts": ["train"] * 60 + ["test"]}],
+    ids=["fold", "part"],
+)
+def test_a_test_of_one_clip_gives_way_to_cross_validation(own):
+    planned = plan(described([0] * 30 + [1] * 31, **own))
+    assert planned.protocol == "cross-validation"
+    assert min(len(split.test) for split in planned.tested) >= 10
+
+
+def test_no_other_sound_is_both_learned_and_tested_on():
+    planned = plan(described([0, 1] * 5))
+    shares = planned.share_out(other_sounds(8000, ["Dogs"]))
+    tests = [{other.source for other in shares[split].test} for split in planned.tested]
+    assert all(tests) and sum(map(len, tests)) == len(set().union(*tests))
+    for split, test in zip(planned.tested, tests, strict=True):
+        assert test.isdisjoint(other.source for other in shares[split].train)
+    assert len(shares[planned.final].train) < len(other_sounds(8000, []))

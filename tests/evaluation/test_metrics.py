@@ -1,12 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics as sklearn
 
 from benchmarks.clips import clips_of
 from earmark import Model
-from earmark.model.manifest import Manifest
-from earmark.networks.architectures import network
-from earmark_trainer.calibration.temperature import Heard, temperature
 from earmark_trainer.evaluation.clips import answer
 from earmark_trainer.evaluation.metrics import Answers, measure
 from tests.support.scorers import RATE, Echo, saying, toy
@@ -67,30 +66,9 @@ def test_a_detector_that_always_fires_is_not_accurate():
     assert results.calibration_error == 0.75
 
 
-@pytest.mark.parametrize("activation", ["softmax", "sigmoid"])
-@pytest.mark.parametrize("scale", [0.4, 3])
-def test_the_temperature_undoes_a_scale(activation, scale):
-    rng = np.random.default_rng(0)
-    logits = rng.normal(0, 2, (3000, 3))
-    if activation == "softmax":
-        targets = ONE_HOT[(logits + rng.gumbel(size=logits.shape)).argmax(1)]
-    else:
-        targets = logits + rng.logistic(size=logits.shape) > 0
-    heard = [
-        Heard(np.float32([row, row]) * scale, np.float32(target))
-        for row, target in zip(logits, targets, strict=True)
-    ]
-    manifest = Manifest(network=network("abdoli-1600", 3), labels=LABELS, activation=activation)
-    assert temperature(manifest, heard) == pytest.approx(scale, rel=0.12)
-
-
-def test_a_few_right_answers_do_not_make_a_model_certain():
-    heard = [Heard(np.float32([3 * target]), np.float32(target)) for target in ONE_HOT]
-    assert temperature(Manifest(network=network("abdoli-1600", 3), labels=LABELS), heard) > 1
-
-
 def test_a_tied_vote_is_broken_as_the_server_breaks_it():
     bundle = toy(aggregate="vote")
     tied = saying([(0.5, 0.45, 0.05), (0.05, 0.9, 0.05)]) / 4  # within the range of 16 bits
     clips = clips_of([tied], [[0, 1, 0]], rate=RATE)
+    clips = replace(clips, labels=bundle.manifest.labels)
     assert answer(Model(bundle, Echo(bundle)), clips).accuracy() == 1

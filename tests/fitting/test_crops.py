@@ -49,7 +49,7 @@ def test_rare_classes_and_background_get_their_share(balance, expected):
 def augmented(clips, spectrogram, multi_label=False, **limits):
     table = tiny(spectrogram=spectrogram)
     layers = PlainNetwork(table, fixed_filters(table)).layers
-    augment = Augmenter(table, layers[0], Augmentation(**OFF | limits), multi_label)
+    augment = Augmenter(table, layers[0], Augmentation(**OFF | limits), multi_label, np.ones, "cpu")
     x = torch.tensor(np.stack([clips.samples(i) for i in range(len(clips))]))[:, None, None]
     torch.manual_seed(0)
     changed, targets = augment(x, torch.ones(len(x)), torch.tensor(clips.targets))

@@ -13,9 +13,9 @@ from earmark.errors import InvalidDataset, InvalidInput
 from earmark.networks.architectures import network
 from earmark.runtime.torch.modules import PlainNetwork
 from earmark_trainer.fitting.gammatone import FrozenBank, with_frozen_bank
-from earmark_trainer.fitting.loop import fit
 from earmark_trainer.fitting.recipe import Recipe, load_recipe
 from tests.support.clips import FRAME, clips_of, one_hot, tiny, tones
+from tests.support.training import fit
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
@@ -45,11 +45,11 @@ def same(first, second):
 
 
 def stop_at(epoch):
-    def on_epoch(record):
-        if record.epoch == epoch:
+    def progress(done, total):
+        if done == epoch:
             raise InterruptedError
 
-    return on_epoch
+    return progress
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -97,12 +97,15 @@ def test_the_seed_decides_the_result_and_the_caller_keeps_its_own():
 def test_a_stopped_run_resumes_exactly(name, tmp_path):
     chosen, path, seen = recipe(name, epochs=6, plateau_epochs=1), tmp_path / "new" / "state", []
     with pytest.raises(InterruptedError):
-        run(chosen, checkpoint=path, on_epoch=stop_at(3))
-    resumed, whole = run(chosen, checkpoint=path, on_epoch=seen.append), run(chosen)
-    assert seen[0].epoch > 1
+        run(chosen, checkpoint=path, progress=stop_at(3))
+    resumed, whole = (
+        run(chosen, checkpoint=path, progress=lambda done, _: seen.append(done)),
+        run(chosen),
+    )
+    assert seen[0] > 1
     assert same(resumed.tensors, whole.tensors)
     assert [record.loss for record in resumed.epochs] == [record.loss for record in whole.epochs]
-    assert same(run(chosen, checkpoint=path, on_epoch=pytest.fail).tensors, whole.tensors)
+    assert same(run(chosen, checkpoint=path, progress=pytest.fail).tensors, whole.tensors)
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -112,7 +115,7 @@ def test_a_run_moves_between_the_gpu_and_the_cpu(name, tmp_path):
     chosen = recipe(name, epochs=80, stop_after_epochs=None)
     for device, epoch in [("cuda", 10), ("cpu", 25)]:
         with pytest.raises(InterruptedError):
-            run(chosen, device=device, checkpoint=tmp_path / "state", on_epoch=stop_at(epoch))
+            run(chosen, device=device, checkpoint=tmp_path / "state", progress=stop_at(epoch))
     assert accuracy(tiny(), run(chosen, device="cuda", checkpoint=tmp_path / "state").tensors) == 1
 
 
@@ -122,7 +125,7 @@ def test_a_damaged_checkpoint_or_another_runs_is_not_resumed(tmp_path):
     expected = run(chosen, train=other).tensors
     run(chosen, checkpoint=path)
     edited, seen = replace(TRAIN, digests=TRAIN.digests + 1), []
-    run(chosen, train=edited, checkpoint=path, on_epoch=seen.append)
+    run(chosen, train=edited, checkpoint=path, progress=lambda done, _: seen.append(done))
     assert len(seen) == 1
     assert same(run(chosen, train=other, checkpoint=path).tensors, expected)
     path.write_bytes(path.read_bytes()[:5000])

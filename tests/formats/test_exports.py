@@ -13,6 +13,7 @@ from earmark.inference.options import Options
 from tests.support.scorers import RATE, Echo, export, respond, results, saying, toy
 
 DOG = saying([(0.1, 0.8, 0.1), None])
+LEVELS = {"peak_dbfs": 40, "snr_db": 0}
 
 
 def test_json_is_the_contract():
@@ -22,11 +23,12 @@ def test_json_is_the_contract():
         "audio": {"duration": 2.0, "sample_rate": RATE, "channels": 1, "complete": True},
         "label": "dog",
         "probabilities": probabilities,
+        "unknown": None,
         "frames": [
-            {"start": 0.0, "end": 1.0, "label": "dog", "probabilities": probabilities},
-            {"start": 1.0, "end": 2.0, "label": None, "probabilities": {}},
+            {"start": 0, "end": 1, "label": "dog", "probabilities": probabilities, "unknown": None},
+            {"start": 1, "end": 2, "label": None, "probabilities": {}, "unknown": None},
         ],
-        "events": [{"start": 0.0, "end": 1.0, "label": "dog", "probability": 0.8}],
+        "events": [{"start": 0, "end": 1, "label": "dog", "probability": 0.8} | LEVELS],
         "warnings": [],
     }
 
@@ -40,9 +42,9 @@ def test_ndjson_holds_the_same():
 def test_tables():
     assert export("audacity", toy(), DOG) == "0.000000\t1.000000\tdog\n"
     assert export("csv", toy(), DOG, start_time="2026-05-01T05:30Z").splitlines() == [
-        "start,end,label,probability,start_time,end_time",
+        "start,end,label,probability,start_time,end_time,peak_dbfs,snr_db",
         "0.000000,1.000000,dog,0.800000,"
-        "2026-05-01T05:30:00.000+00:00,2026-05-01T05:30:01.000+00:00",
+        "2026-05-01T05:30:00.000+00:00,2026-05-01T05:30:01.000+00:00,40.0,0.0",
     ]
     (row,) = csv.DictReader(io.StringIO(export("raven", toy(), DOG)), delimiter="\t")
     assert list(row.items())[:8] == [

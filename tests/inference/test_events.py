@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from earmark.errors import InvalidInput
+from earmark.inference.edges import EdgeFinder
 from earmark.inference.events import EventFinder
+from earmark.inference.labels import Labeller
 from earmark.inference.options import Options
 from earmark.inference.results import FrameTable
-from tests.support.scorers import respond, saying, toy
+from tests.support.scorers import RATE, respond, saying, toy
 
 LABELS = ("Dog", "Speech, child: shouting")
 
@@ -19,7 +21,7 @@ def events(dog, speech=None, thresholds=None, **options):
     pairs = zip(dog, speech or [0.01] * len(dog), strict=True)
     samples = saying([None if pair[0] is None else pair for pair in pairs], "sigmoid")
     response = respond(toy(LABELS, activation="sigmoid", thresholds=thresholds), samples, **options)
-    return [tuple(event.values()) for event in response["events"]]
+    return [tuple(v for k, v in e.items() if "_db" not in k) for e in response["events"]]
 
 
 def test_hysteresis_keeps_an_event_going_but_starts_none():
@@ -87,12 +89,14 @@ def test_an_ambiguous_start_time_is_refused(typed):
 
 @settings(max_examples=200)
 @given(
-    rows=st.lists(st.tuples(*[st.sampled_from([0.1, 0.45, 0.6, 0.9])] * 2), max_size=25),
+    rows=st.lists(
+        st.tuples(*[st.sampled_from([0.1, 0.45, 0.6, 0.9])] * 2), min_size=1, max_size=80
+    ),
     hop_tenths=st.sampled_from([3, 5, 10]),
     gap_tenths=st.sampled_from([0, 2, 5, 20]),
-    cuts=st.lists(st.integers(0, 25)),
+    cuts=st.sets(st.integers(1, 80)),
 )
-def test_streaming_finds_what_the_definition_gives(rows, hop_tenths, gap_tenths, cuts):
+def test_steady_sound_gives_the_events_of_the_definition(rows, hop_tenths, gap_tenths, cuts):
     expected = []
     for index, label in enumerate(LABELS):
         on, spans = False, []
@@ -106,11 +110,13 @@ def test_streaming_finds_what_the_definition_gives(rows, hop_tenths, gap_tenths,
         expected += [(end / 10, label, start / 10) for start, end in spans]
 
     tenths, flags = np.arange(len(rows)) * hop_tenths, np.ones(len(rows), bool)
-    table = np.float32(rows).reshape(-1, 2)
-    frames = FrameTable(tenths / 10, (tenths + 10) / 10, flags, table, table, table, flags - 1)
-    finder = EventFinder(LABELS, [0.5, 0.5], Options(merge_gap=gap_tenths / 10))
+    table = np.float32(rows)
+    frames = FrameTable(tenths / 10, (tenths + 10) / 10, flags, table, table, table, flags, flags)
+    options, edges = Options(merge_gap=gap_tenths / 10), EdgeFinder(RATE, 0)
+    edges.push(np.float32(np.sin(np.arange(82 * RATE) * np.pi / 4)), last=True)
+    finder = EventFinder(LABELS, Labeller(toy(LABELS).manifest, options), edges, options)
     found = []
-    for low, high in pairwise([0, *sorted(cuts), 25]):
-        found += finder.push(FrameTable(*(column[low:high] for column in frames)))
+    for low, high in pairwise(sorted({0, len(rows), *(cut for cut in cuts if cut < len(rows))})):
+        found += finder.push(FrameTable(*(column[low:high] for column in frames)))[1]
     found += finder.finish()
-    assert [(event.end, event.label, event.start) for event in found] == sorted(expected)
+    assert sorted((event.end, event.label, event.start) for event in found) == sorted(expected)

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from benchmarks.bundles import make_bundle, noise
 from earmark.audio.framing import Framer
-from earmark.inference import pipeline
 from earmark.inference.options import Options
 from earmark.inference.pipeline import Pipeline
 from earmark.runtime.runners import load_runner
@@ -75,7 +74,13 @@ def test_silent_frames_are_never_scored_and_stay_out_of_the_aggregate():
     assert [span.starts.tolist() for span in scorer.submissions[0]] == [[0, 2000]]
     response = respond(bundle, samples)
     assert response["probabilities"] == {"dog": 0.7, "cat": 0.2, "rain": 0.1}
-    assert response["frames"][2] == {"start": 2, "end": 3, "label": None, "probabilities": {}}
+    assert response["frames"][2] == {
+        "start": 2,
+        "end": 3,
+        "label": None,
+        "probabilities": {},
+        "unknown": None,
+    }
 
 
 @pytest.mark.parametrize(("peak", "heard"), [(0.9e-4, False), (-1.1e-4, True)])
@@ -132,28 +137,6 @@ def test_temperature_and_extreme_logits(activation, cat):
     samples[:3] = 2, -2, -1e6
     response = respond(toy(activation=activation, temperature=2), samples)
     assert (response["probabilities"]["cat"], response["probabilities"]["rain"]) == (cat, 0)
-
-
-def test_the_judge_decides_labels_but_not_probabilities(monkeypatch):
-    class NoRain:
-        def __init__(self, *settings): ...
-
-        def push(self, scores, probabilities):
-            return probabilities.argmax(axis=1) != 2
-
-        def label(self, aggregate):
-            return 1
-
-    monkeypatch.setattr(pipeline, "Judge", NoRain)
-    response = respond(toy(), saying([(0.1, 0.1, 0.8)] * 3 + [(0.1, 0.7, 0.2)]), top_k=1)
-    assert (response["label"], response["probabilities"]) == ("dog", {"rain": 0.65, "dog": 0.25})
-    assert response["frames"][0] == {
-        "start": 0,
-        "end": 1,
-        "label": None,
-        "probabilities": {"rain": 0.8},
-    }
-    assert [event["label"] for event in response["events"]] == ["dog"]
 
 
 def test_a_live_frame_leaves_with_its_last_sample():

@@ -69,7 +69,7 @@ REFUSED = {
     "many files": (zipped(dict.fromkeys(map(str, range(200)), "")), "more than 100 files"),
     "bzip2": (zipped(FILES, zipfile.ZIP_BZIP2), "compressed unusually"),
     "not JSON": (zipped({**FILES, MANIFEST: "[" * 100_000}), "manifest.json is not valid"),
-    "a newer format": (with_manifest(format=2, novelty=1), "Upgrade Earmark"),
+    "a newer format": (with_manifest(format=3, novelty=1), "Upgrade Earmark"),
     "a label too few": (with_manifest(labels=["cat"]), "1 labels for 2 outputs"),
     "no hop": (with_manifest(overlap=1), "'overlap'"),
     "a NaN temperature": (with_manifest(temperature=float("nan")), "'temperature'"),

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from earmark.model.manifest import Manifest
 from earmark.networks.architectures import ARCHITECTURES, network
+from earmark_trainer.evaluation.events import Tally, event_results
 from earmark_trainer.evaluation.metrics import Answers, Fold, Metrics, measure
 from earmark_trainer.report import charts, filters, render_report
 from tests.support.browser import chromium, new_page, overflows
@@ -30,10 +31,15 @@ def metrics(labels, *, multi_label=False, folds=5, epochs=30):
     targets = np.tile(np.eye(len(labels), dtype=bool), (8, 1))
     scores = np.exp(1.5 * rng.standard_normal(targets.shape) + 5 * targets).astype(np.float32)
     probabilities = scores / scores.sum(1, keepdims=True)
-    answers = Answers(targets, probabilities, probabilities > 0.5)
+    answers = Answers(
+        targets, probabilities, scores == scores.max(1, keepdims=True), probabilities > 0.5
+    )
+    counts = np.tile([6, 2, 1, 3], (10, len(labels), 1))
+    tally = Tally(1800, {"only": counts[0].sum(0)}, counts, [])
     sizes = {"train_clips": 280, "validation_clips": 40, "test_clips": 80, "leaked_sources": 0}
     return Metrics(
-        **dict(measure(answers, labels, multi_label=multi_label)),
+        **dict(measure(answers, labels, multi_label=multi_label))
+        | {"events": event_results(tally, labels, "mixtures")},
         protocol="cross-validation",
         description="The mean of the folds.",
         evaluation_fingerprint="f" * 64,

@@ -8,13 +8,13 @@ import numpy as np
 import psutil
 
 from earmark_trainer.fitting import distributed
-from earmark_trainer.fitting.loop import fit
 from earmark_trainer.fitting.recipe import Recipe
 from tests.support.clips import one_hot, tiny, tones
 from tests.support.server import eventually
+from tests.support.training import fit
 
 
-def stop(record):
+def stop(done, total):
     raise InterruptedError
 
 
@@ -25,7 +25,7 @@ if __name__ == "__main__":
     with distributed.joined("cpu") as device:
         whole = fit(*run, seed=0, device=device)
         with suppress(InterruptedError):
-            fit(*run, seed=0, device=device, checkpoint=folder / "state", on_epoch=stop)
+            fit(*run, seed=0, device=device, checkpoint=folder / "state", progress=stop)
         resumed = fit(*run, seed=0, device=device, checkpoint=folder / "state")
         for name, fitted in {"whole": whole, "resumed": resumed}.items():
             np.savez(folder / f"{name}-{distributed.rank()}.npz", **fitted.tensors)

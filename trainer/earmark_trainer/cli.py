@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,21 +11,28 @@ from earmark.cli.output import Json, print_json, print_table, say
 from earmark.cli.target import local_actor
 from earmark.errors import InvalidInput
 
+if TYPE_CHECKING:
+    from earmark_trainer.evaluation.evaluate import Tested
+    from earmark_trainer.progress import Watcher
+
 commands = typer.Typer(rich_markup_mode=None)
 
-DatasetPath = Annotated[
-    Path,
-    typer.Argument(
-        metavar="DATASET",
-        help="A folder for each class, a CSV of files and labels, or annotated recordings.",
-    ),
+DATASET_HELP = "A folder for each class, a table of files and labels, or annotated recordings."
+DatasetPath = Annotated[Path, typer.Argument(metavar="DATASET", help=DATASET_HELP)]
+Ref = Annotated[str, typer.Argument(metavar="REF", help="Such as birds or birds:3.")]
+Fold = Annotated[
+    int | None,
+    typer.Option(metavar="K", help="Default: the dataset's test split, or else all of it."),
 ]
 
 
 @commands.command()
 def train(
-    dataset: DatasetPath,
+    datasets: Annotated[list[Path], typer.Argument(metavar="DATASET...", help=DATASET_HELP)],
     name: Annotated[str, typer.Option(help="The model to add a version to.")],
+    ambience: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Unlabelled recordings from the site.")
+    ] = None,
     arch: Annotated[
         str | None, typer.Option(help="A network to train from scratch. Default: compact.")
     ] = None,
@@ -75,25 +82,28 @@ def train(
         distributed.joined(resolve_device(settings.device)) as device,
         Terminal() as terminal,
     ):
+        registry.files.ownership.check()
         parent = distributed.from_leader(registry.resolve(base)) if base else None
         if base and epochs and not chosen.fine_tune:
             terminal.warn("A new head has no epochs. To train all layers, add --recipe fine-tune.")
         job = training.Job(
-            dataset,
+            datasets,
             settings.home.expanduser() / "cache",
             architecture=arch or "compact",
             base=training.Base(str(parent), registry.bundle(parent)) if parent else None,
+            ambience=ambience,
             recipe=chosen,
             seed=seed,
             test_fold=test_fold,
             cross_validate=cross_validate,
             device=device,
         )
-        bundle = training.train(job, terminal if distributed.is_leader() else Watcher())
-        if bundle is None:
+        trained = training.train(job, terminal if distributed.is_leader() else Watcher())
+        if trained is None:
             return
+        bundle, clips = trained
         check = partial(load_runner, device=device)
-        version = registry.publish(name, bundle, actor=local_actor(), check=check)
+        version = registry.publish(name, bundle, actor=local_actor(), check=check, clips=clips)
         job.forget_checkpoints()
         serving = registry.model(name).aliases.get(PRODUCTION) == version.version
 
@@ -114,46 +124,39 @@ def train(
 
 @commands.command()
 def evaluate(
-    reference: Annotated[str, typer.Argument(metavar="REF", help="Such as birds or birds:3.")],
-    dataset: DatasetPath,
-    fold: Annotated[
-        int | None,
-        typer.Option(metavar="K", help="Default: the dataset's test split, or else all of it."),
-    ] = None,
-    as_json: Json = False,
+    reference: Ref, dataset: DatasetPath, fold: Fold = None, as_json: Json = False
 ) -> None:
     """Measure a version on labelled audio, as it would be served."""
-    from earmark.settings import Settings
-    from earmark_trainer.data.clips import load_clips
-    from earmark_trainer.data.layouts.read import read_dataset
-    from earmark_trainer.data.splits import to_evaluate
-    from earmark_trainer.evaluation import clips as evaluation
     from earmark_trainer.terminal import Terminal, print_results
 
-    settings = Settings()
-    model = earmark.load(reference)
-    network = model.bundle.manifest.network
-    chosen = read_dataset(dataset)
     with Terminal() as terminal:
-        clips = load_clips(
-            chosen,
-            network.sample_rate,
-            settings.home.expanduser() / "cache",
-            frame_samples=network.frame_samples,
-            progress=terminal.step("Decoding"),
-        )
-        clips = clips.subset(to_evaluate(clips, fold))
-        terminal.found(chosen.layout, clips)
-        results = evaluation.evaluate(model, clips, terminal.step("Testing"))
+        results = _test([reference], dataset, fold, terminal)[0].evaluation
     for warning in results.warnings:
         terminal.warn(warning)
     if as_json:
-        identity = model.id._asdict()
-        print_json({**identity, **dict(results), "skipped": terminal.skipped})
+        print_json({**dict(results), "skipped": terminal.skipped})
     else:
         print_results(results)
         if results.trained_on_clips and results.unseen_accuracy is not None:
             say(f"Accuracy on the clips it was not trained on: {results.unseen_accuracy:.1%}.")
+
+
+@commands.command()
+def compare(
+    first: Ref, second: Ref, dataset: DatasetPath, fold: Fold = None, as_json: Json = False
+) -> None:
+    """Measure two versions on the same audio, and list where they disagree."""
+    from earmark_trainer.evaluation.evaluate import compare
+    from earmark_trainer.terminal import Terminal, print_comparison
+
+    with Terminal() as terminal:
+        comparison = compare(*_test([first, second], dataset, fold, terminal))
+    for warning in comparison.warnings:
+        terminal.warn(warning)
+    if as_json:
+        print_json({**dict(comparison), "skipped": terminal.skipped})
+    else:
+        print_comparison(comparison)
 
 
 @commands.command()
@@ -171,3 +174,15 @@ def architectures(as_json: Json = False) -> None:
             [key.upper().replace("_", " ") for key in ("name", *fields)],
             [[name, *(f"{value:,}" for value in row.values())] for name, row in rows.items()],
         )
+
+
+def _test(
+    references: list[str], path: Path, fold: int | None, watcher: "Watcher"
+) -> list["Tested"]:
+    from earmark.settings import Settings
+    from earmark_trainer.data.layouts.read import read_dataset
+    from earmark_trainer.evaluation.evaluate import evaluate_all
+
+    models = [earmark.load(reference) for reference in references]
+    cache = Settings().home.expanduser() / "cache"
+    return evaluate_all(models, read_dataset(path), fold, cache, watcher)

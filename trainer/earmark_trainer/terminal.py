@@ -2,18 +2,22 @@
 
 import sys
 import time
+from contextlib import redirect_stdout
 from typing import Self
 
+import numpy as np
 from rich import progress as bars
 from rich.console import Console
 
 from earmark.cli.output import note, print_table, printable, say
 from earmark_trainer.data.clips import Clips
 from earmark_trainer.data.layouts.files import as_text
+from earmark_trainer.evaluation.evaluate import Comparison
+from earmark_trainer.evaluation.events import EventResults
 from earmark_trainer.evaluation.metrics import Results
 from earmark_trainer.progress import Progress, Watcher, listing
 
-SKIPPED_SHOWN = 20
+SHOWN = 20  # of skipped files and of disagreements
 LOG_EVERY_SECONDS = 30
 
 
@@ -55,28 +59,35 @@ class Terminal(Watcher):
         return advance
 
     def found(self, layout: str, clips: Clips) -> None:
-        self.skipped = {as_text(path): reason for path, reason in clips.skipped.items()}
-        for path, reason in list(self.skipped.items())[:SKIPPED_SHOWN]:
+        skipped = {as_text(path): reason for path, reason in clips.skipped.items()}
+        self.skipped |= skipped
+        for path, reason in list(skipped.items())[:SHOWN]:
             note(printable(f"Skipped {path}: {reason}"))
-        if len(self.skipped) > SKIPPED_SHOWN:
-            note(f"Skipped {len(self.skipped):,} files in all. --json lists them.")
+        if len(skipped) > SHOWN:
+            note(f"Skipped {len(skipped):,} files in all. --json lists them.")
         if clips.damaged:
             names = listing([str(path) for path in clips.damaged])
             self.warn(f"Only the readable part of damaged files is used: {names}.")
-        counts = {
-            "Clips": len(clips),
-            "sources": len(set(clips.sources)),
-            "classes (multi-label)" if clips.multi_label else "classes": len(clips.labels),
-            "background clips": (~clips.targets.any(1)).sum(),
-        }
-        listed = ", ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
-        note(printable(f"Found {layout}. {listed}."))
+        kind = ", whose classes may overlap" if clips.multi_label and clips.labels else ""
+        note(printable(f"Found {layout}{kind}:"))
+        none = "(background)" if clips.labels else "(unlabelled)"
+        columns = np.column_stack([clips.targets > 0, ~clips.targets.any(1)]).T
+        rows = [
+            [label, on.sum(), len(set(clips.sources[on])), f"{minutes:,.1f}"]
+            for label, on in zip((*clips.labels, none), columns, strict=True)
+            if (minutes := clips.lengths[on].sum() / clips.sample_rate / 60)
+        ]
+        with redirect_stdout(sys.stderr):
+            print_table(["CLASS", "CLIPS", "SOURCES", "MINUTES"], rows)
 
     def warn(self, text: str) -> None:
         note(printable(f"Warning: {text}"))
 
 
 def print_results(results: Results) -> None:
+    """Events come first, since they say most about how the version will do in the field."""
+    if events := results.events:
+        _print_events(events, results.clips)
     print_table(
         ["CLASS", "CLIPS", "PRECISION", "RECALL", "F1"],
         [
@@ -86,7 +97,8 @@ def print_results(results: Results) -> None:
         ],
     )
     say("")
-    say(f"Accuracy {results.accuracy:.1%} on {results.clips:,} clips.")
+    low, high = results.accuracy_interval or (0, 1)
+    say(f"Accuracy {results.accuracy:.1%} on {results.clips:,} clips ({low:.1%} to {high:.1%}).")
     say(f"Macro F1 {results.macro_f1:.1%}.")
     if results.multi_label:
         say(f"Mean average precision {results.mean_average_precision:.1%}.")
@@ -94,3 +106,59 @@ def print_results(results: Results) -> None:
         say(f"As served, {results.labelled_share:.1%} get a label; {right:.1%} of those are right.")
     if (refused := results.background_refused) is not None:
         say(f"Of {results.background_clips:,} background clips, {refused:.1%} get no label.")
+
+
+def print_comparison(comparison: Comparison) -> None:
+    both = comparison.first, comparison.second
+    names = [f"{each.name}:{each.version}" for each in both]
+    rows = []
+    if events := [each.events for each in both if each.events]:
+        rows += [
+            ["event F1", *(f"{each.f1:.2f}" for each in events)],
+            ["sharp F1", *(f"{each.sharp_f1:.2f}" for each in events)],
+            ["found", *(str(each.found) for each in events)],
+            ["missed", *(str(each.missed) for each in events)],
+            ["false an hour", *(f"{each.false_per_hour:.1f}" for each in events)],
+        ]
+    rows += [
+        ["clip accuracy", *(f"{each.accuracy:.1%}" for each in both)],
+        ["clip macro F1", *(f"{each.macro_f1:.1%}" for each in both)],
+    ]
+    print_table(["MEASURE", *names], rows)
+    say("")
+    chance = f"(p = {comparison.p_value:.2g})"
+    if comparison.beyond_chance:
+        say(f"{names[comparison.difference > 0]} has the better {comparison.measure} {chance}.")
+    else:
+        say(f"The difference in {comparison.measure} may be chance {chance}.")
+    if disagreements := comparison.disagreements:
+        say("")
+        shown = [
+            [each.file, each.start and f"{each.start:.2f}", each.truth, each.first, each.second]
+            for each in disagreements[:SHOWN]
+        ]
+        print_table(["FILE", "START", "TRUTH", *names], shown)
+    if len(disagreements) > SHOWN:
+        say(f"They disagree in {len(disagreements):,} places in all. --json lists them.")
+
+
+def _print_events(events: EventResults, clips: int) -> None:
+    low, high = events.f1_interval
+    say(f"Event F1 {events.f1:.2f} (95% interval {low:.2f} to {high:.2f}), {events.where(clips)}.")
+    say("")
+    scores = [
+        (each.label, each) for each in events.classes if each.found + each.missed + each.false
+    ]
+    print_table(
+        ["CLASS", "FOUND", "MISSED", "FALSE/HOUR", "PRECISION", "RECALL", "F1", "BEST THRESHOLD"],
+        [
+            [
+                *(label, score.found, score.missed, f"{score.false_per_hour:.1f}"),
+                *(f"{share:.2f}" for share in (score.precision, score.recall, score.f1)),
+                (best := max(score.thresholds, key=lambda at: at.f1, default=None))
+                and f"{best.threshold} (F1 {best.f1:.2f})",
+            ]
+            for label, score in [*scores, ("(all)", events)]
+        ],
+    )
+    say("")

@@ -2,35 +2,48 @@
 
 import hashlib
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+import numpy as np
 from pydantic import JsonValue
 
 from earmark import Model
-from earmark.errors import InvalidDataset
 from earmark.model.bundle import Bundle
-from earmark.model.manifest import TRAINED_ON, Manifest
+from earmark.model.manifest import TRAINED_ON
+from earmark.registry.clips import Clip, ClipSet
+from earmark.runtime.runners import load_runner
 from earmark.runtime.torch.reference import seal
-from earmark_trainer.calibration import temperature as calibrate
-from earmark_trainer.calibration import unknown
+from earmark_trainer.calibration.calibrate import HeldOut, calibrate
+from earmark_trainer.calibration.novelty import Prototypes
 from earmark_trainer.data import provenance, splits
-from earmark_trainer.data.clips import Clips, load_clips
+from earmark_trainer.data.checks import check_classes
+from earmark_trainer.data.clips import load_clips
 from earmark_trainer.data.layouts.files import as_text
-from earmark_trainer.data.layouts.read import read_dataset
+from earmark_trainer.data.layouts.read import read_datasets, read_unlabelled
+from earmark_trainer.data.mixing import Mixer
+from earmark_trainer.data.others import other_sounds
 from earmark_trainer.data.splits import Split
+from earmark_trainer.evaluation import recordings
 from earmark_trainer.evaluation.clips import answer
-from earmark_trainer.evaluation.metrics import Answers, Metrics
+from earmark_trainer.evaluation.events import Tally, event_results, tally
+from earmark_trainer.evaluation.metrics import Metrics
 from earmark_trainer.evaluation.summary import data_warnings, summarise
 from earmark_trainer.fitting import distributed
-from earmark_trainer.fitting.loop import Fitted
+from earmark_trainer.fitting.examples import Embedder
+from earmark_trainer.fitting.loop import Fitted, Task
 from earmark_trainer.fitting.recipe import Recipe
-from earmark_trainer.fitting.scratch import Method, Scratch
+from earmark_trainer.fitting.scratch import Scratch
 from earmark_trainer.fitting.transfer import Transfer
 from earmark_trainer.progress import Watcher
 from earmark_trainer.report import render_report
+
+MIXTURES = 100  # that events are counted in, where there are no annotated recordings
+
+Side = Literal["train", "validation", "test"]
 
 
 class Base(NamedTuple):
@@ -40,10 +53,11 @@ class Base(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    dataset: Path
+    datasets: Sequence[Path]
     cache: Path  # for decoded audio and checkpoints; jobs may share it
     architecture: str = "compact"
     base: Base | None = None  # to build on, in place of an architecture
+    ambience: Path | None = None
     recipe: Recipe = Recipe()  # noqa: RUF009 (it is frozen)
     seed: int = 0
     test_fold: int | None = None
@@ -60,10 +74,8 @@ class Job:
 
     def checkpoint(self, split: str) -> Path:
         """The same job finds the same file. `fit` ignores it if the audio has changed since."""
-        named = (
-            replace(self, dataset=self.dataset.resolve(), base=None),
-            self.base and self.base.name,
-        )
+        datasets = [path.resolve() for path in self.datasets]
+        named = replace(self, datasets=datasets, base=None), self.base and self.base.name
         key = hashlib.sha256(repr(named).encode()).hexdigest()[:16]
         return self.cache / "checkpoints" / f"{key} {split}.pt"
 
@@ -73,65 +85,57 @@ class Job:
             path.unlink(missing_ok=True)
 
 
-class _Evidence(NamedTuple):
-    """What one split's weights made of clips that they were not fitted on."""
-
-    heard: list[calibrate.Heard]
-    trial: unknown.Trial
+class Trained(NamedTuple):
+    bundle: Bundle
+    clips: ClipSet  # for comparing it with other versions
 
 
-def train(job: Job, watcher: Watcher | None = None) -> Bundle | None:
+def train(job: Job, watcher: Watcher | None = None) -> Trained | None:
     """Under `torchrun` every rank fits, and all but the leader then get None."""
-    run = _Run(job, watcher or Watcher())
+    run = Run(job, watcher or Watcher())
     for split in (*run.plan.folds, run.plan.final):
         run.fit(split)
-    return run.bundle() if distributed.is_leader() else None
+    return Trained(run.bundle(), run.clips_to_store()) if distributed.is_leader() else None
 
 
-def experiment(job: Job, watcher: Watcher | None = None) -> Metrics:
-    """The metrics that `train` would publish, without fitting weights that are not tested."""
-    return _tested(job, watcher).metrics()
+class Run:
+    """Reads the data and plans the splits. Each later step is done when it is first needed."""
 
-
-def tested_versions(job: Job) -> list[tuple[Bundle, Clips]]:
-    """Each set of weights that `experiment` tests, with its test clips."""
-    return _tested(job, None).tested_versions()
-
-
-def _tested(job: Job, watcher: Watcher | None) -> "_Run":
-    run = _Run(job, watcher or Watcher())
-    for split in dict.fromkeys((*run.plan.folds, *run.plan.tested)):
-        run.fit(split)
-    return run
-
-
-class _Run:
     def __init__(self, job: Job, watcher: Watcher) -> None:
         self._job, self._watcher = job, watcher
-        self._method = self._method_for(job.recipe)
-        self._bundles: dict[Split, Bundle] = {}
-        self._fitted: dict[Split, Fitted] = {}
-        self._evidence: dict[Split, _Evidence] = {}
-
-        hearing = self._method.manifest(["a", "b"], multi_label=False).network
-        self._dataset = read_dataset(job.dataset)
-        clips = load_clips(
-            self._dataset,
-            hearing.sample_rate,
-            job.cache,
-            frame_samples=hearing.frame_samples,
-            progress=watcher.step("Decoding"),
+        self._method = (
+            Transfer(job.base.bundle, job.recipe, job.device)
+            if job.base
+            else Scratch(job.architecture, job.recipe, job.device)
         )
-        watcher.found(self._dataset.layout, clips)
-        _check_classes(clips)
-        self._clips = splits.shuffled(clips) if job.shuffled else clips
+        self._fitted: dict[Split, Fitted] = {}
+        self._prototypes, self._held_out = cache(self._find_prototypes), cache(self._score)
+
+        network = self._method.manifest(["a", "b"], multi_label=False).network
+        rate, frame = network.sample_rate, network.frame_samples
+        dataset, self._ambience = read_datasets(job.datasets), None
+        unlabelled = job.ambience and read_unlabelled(job.ambience)
+        progress = watcher.step("Decoding")
+        clips = load_clips(dataset, rate, job.cache, frame_samples=frame, progress=progress)
+        watcher.found(dataset.layout, clips)
+        check_classes(dataset, clips)
+        if unlabelled:
+            progress = watcher.step("Decoding the ambience")
+            self._ambience = load_clips(unlabelled, rate, job.cache, progress=progress)
+            watcher.found(unlabelled.layout, self._ambience)
+
+        self._layout, self.clips = dataset.layout, splits.shuffled(clips) if job.shuffled else clips
+        self._manifest = self._method.manifest(clips.labels, clips.multi_label)
         self.plan = splits.plan(
-            self._clips,
+            self.clips,
             test_fold=job.test_fold,
             cross_validate=job.cross_validate,
             validation_share=job.validation_share if self._method.uses_validation else 0,
         )
-        self._warnings = data_warnings(self._clips, self.plan, job.base and job.base.bundle)
+        others = other_sounds(rate, clips.labels)
+        self._others = self.plan.share_out(others)
+        self._mixer = Mixer(rate, others, self._ambience)
+        self._warnings = data_warnings(self.clips, self.plan, job.base and job.base.bundle)
         for warning in self._warnings:
             watcher.warn(warning)
         if not job.base and splits.typical_sources(clips) < splits.ENOUGH_SOURCES:
@@ -140,107 +144,126 @@ class _Run:
                 "and usually more accurate: try `--from starter`, or import YAMNet."
             )
 
-    def fit(self, split: Split) -> None:
-        job, clips, method, epochs = self._job, self._clips, self._method, self._job.recipe.epochs
+    def fit(self, split: Split) -> Fitted:
+        if split in self._fitted:
+            return self._fitted[split]
+        job, recipe, final = self._job, self._job.recipe, split is self.plan.final
         bests = [_best_epoch(f) for fold, f in self._fitted.items() if len(fold.validation)]
-        if job.recipe.keep == "best" and bests and not len(split.validation):
-            epochs = statistics.median_high(bests)  # it has nothing of its own to stop on
-            method = self._method_for(job.recipe.model_copy(update={"epochs": epochs}))
-        final = split is self.plan.final
-        progress = self._watcher.step("Fitting" if final else f"Fitting without {split.name}")
-        self._fitted[split] = fitted = method.fit(
-            clips.subset(split.train),
-            clips.subset(split.validation) if len(split.validation) else None,
-            seed=job.seed,
-            checkpoint=job.checkpoint("final" if final else split.name),
-            on_epoch=lambda record: progress(record.epoch, epochs),
+        if recipe.keep == "best" and bests and not len(split.validation):
+            # It has nothing of its own to stop on.
+            recipe = recipe.model_copy(update={"epochs": statistics.median_high(bests)})
+        task = Task(
+            self.clips.subset(split.train),
+            recipe,
+            self._mixer,
+            self._others[split].train,
+            self._ambience,
+            self.clips.subset(split.validation) if len(split.validation) else None,
+            job.seed,
+            job.device,
+            job.checkpoint("final" if final else split.name),
+            self._watcher.step("Fitting" if final else f"Fitting without {split.name}"),
         )
-        if len(fitted.epochs) < epochs:  # it stopped early, or was a head
-            progress(len(fitted.epochs) or 1, len(fitted.epochs) or 1)
+        self._fitted[split] = self._method.fit(task)
+        return self._fitted[split]
 
     def metrics(self) -> Metrics:
-        answers = [self._test(split) for split in self.plan.tested]
-        curves = [record.model_dump() for record in self._fitted[self.plan.tested[0]].epochs]
-        return summarise(self._clips, self.plan, answers, curves, self._warnings)
+        """Events are counted in the held-out recordings, or else in mixtures of held-out clips."""
+        tested, answers, tallies = self.plan.tested, [], []
+        tests = [self.clips.subset(split.test) for split in tested]
+        marked = {
+            note.label for test in tests for each in test.annotated for note in each.annotations
+        }
+        labels = sorted(marked) or self.clips.labels
+        for split, test in zip(tested, tests, strict=True):
+            progress = self._watcher.step(f"Calibrating, and testing on {split.name}")
+            progress(0, len(test))
+            model = self.model(split)
+            answers.append(answer(model, test, progress))
+            if marked:
+                timed = recordings.annotated(test)
+            else:
+                others = self._others[split].test
+                timed = recordings.mixtures(test, others, self._mixer, MIXTURES // len(tests))
+            tallies += [tally(model, timed, labels)] if timed else []
+        events = event_results(Tally.join(tallies), labels, "recordings" if marked else "mixtures")
+        curves = [record.model_dump() for record in self.fit(tested[0]).epochs]
+        return summarise(self.clips, self.plan, answers, events, curves, self._warnings)
 
-    def tested_versions(self) -> list[tuple[Bundle, Clips]]:
-        return [(self._calibrated(one), self._clips.subset(one.test)) for one in self.plan.tested]
+    def model(self, split: Split) -> Model:
+        return Model(bundle := self.calibrated(split), load_runner(bundle, self._job.device))
 
     def bundle(self) -> Bundle:
-        plan, job = self.plan, self._job
-        metrics, final = self.metrics(), self._calibrated(plan.final)
-        learned = self._clips.subset([*plan.final.train, *plan.final.validation])
-        hashes = provenance.remember(learned, job.base and job.base.bundle)
-        manifest = final.manifest.model_copy(
+        final, base = self.plan.final, self._job.base
+        metrics, calibrated = self.metrics(), self.calibrated(final)
+        learned = self.clips.digests[[*final.train, *final.validation]]
+        hashes = provenance.remember(learned, base and base.bundle)
+        manifest = calibrated.manifest.model_copy(
             update={
                 "metrics": metrics.model_dump(mode="json"),
                 "provenance": self._provenance(),
                 "trained_on_files": len(hashes),
             }
         )
-        tensors = {**final.tensors, TRAINED_ON: hashes}
+        tensors = {**calibrated.tensors, TRAINED_ON: hashes}
         return Bundle(manifest, tensors, render_report(manifest, tensors))
 
-    def _method_for(self, recipe: Recipe) -> Method:
-        if self._job.base:
-            return Transfer(self._job.base.bundle, recipe, self._job.device)
-        return Scratch(self._job.architecture, recipe, self._job.device)
-
-    @cached_property
-    def _manifest(self) -> Manifest:
-        return self._method.manifest(self._clips.labels, self._clips.multi_label)
-
-    def _raw(self, split: Split) -> Bundle:
-        return seal(self._manifest, self._fitted[split].tensors)
-
-    def _evidence_of(self, split: Split) -> _Evidence:
-        if split not in self._evidence:
-            held_out = self._clips.subset(split.validation if len(split.validation) else split.test)
-            runner = self._method.runner(bundle := self._raw(split))
-            self._evidence[split] = _Evidence(
-                calibrate.hear(Model(bundle, runner), held_out),
-                unknown.hold_out(bundle, runner, self._clips.subset(split.train), held_out),
+    def clips_to_store(self) -> ClipSet:
+        """The test clips, or the training clips of weights that were fitted on everything."""
+        final, names = self.plan.final, np.array(self.clips.labels, object)
+        clips = self.clips.subset(final.test if len(final.test) else final.train)
+        rows = (
+            Clip(
+                clips.samples(row),
+                tuple(names[clips.targets[row] > 0]),
+                int(clips.digests[row]),
+                int(clips.sources[row]),
             )
-        return self._evidence[split]
-
-    def _calibrated(self, split: Split) -> Bundle:
-        """Never from the split's own test clips."""
-        if split in self._bundles:
-            return self._bundles[split]
-        evidence = [self._evidence_of(witness) for witness in self.plan.calibrating(split)]
-        raw = self._raw(split)
-        heard = [clip for item in evidence for clip in item.heard]
-        temperature = calibrate.temperature(raw.manifest, heard)
-        manifest, tensors = unknown.calibrate(
-            raw.manifest.model_copy(update={"temperature": temperature}),
-            raw.tensors,
-            self._method.runner(raw),
-            self._clips.subset(split.train),
-            [item.trial for item in evidence],
+            for row in clips.in_turns()
         )
-        self._bundles[split] = seal(manifest, tensors)
-        return self._bundles[split]
+        return ClipSet.gather(rows, clips.sample_rate, held_out=bool(len(final.test)))
 
-    def _test(self, split: Split) -> Answers:
-        progress = self._watcher.step(f"Calibrating, and testing on {split.name}")
-        progress(0, len(split.test))
-        bundle = self._calibrated(split)
-        return answer(
-            Model(bundle, self._method.runner(bundle)), self._clips.subset(split.test), progress
+    def _find_prototypes(self, split: Split) -> Prototypes:
+        examples = self._embedder(split).of_clips(self.clips.subset(split.train), mixed=False)
+        return Prototypes.of(examples, len(self.clips.labels))
+
+    def _score(self, split: Split, side: Side) -> HeldOut:
+        """What a split's weights make of the clips and the other sounds on one of its sides."""
+        embedder, mixed = self._embedder(split), bool(self._job.recipe.augment)
+        examples = embedder.of_clips(self.clips.subset(getattr(split, side)), mixed=mixed)
+        examples += embedder.of_others(getattr(self._others[split], side), mixed=mixed)
+        *_, weight, bias = (
+            self.fit(split).tensors[name] for name in self._manifest.network.tensors
         )
+        return HeldOut.of(examples, weight, bias, self._prototypes(split))
+
+    def _embedder(self, split: Split) -> Embedder:
+        return self._method.embedder(self._manifest, self.fit(split).tensors, self._mixer)
+
+    def calibrated(self, split: Split) -> Bundle:
+        """Never from the split's own test clips. From its training clips if no others are left."""
+        parts = [
+            self._held_out(other, "validation" if len(other.validation) else "test")
+            for other in self.plan.calibrating(split)
+        ]
+        if not any(part.labelled.any() for part in parts):
+            parts = [self._held_out(split, "train")]
+        prototypes, tensors = self._prototypes(split), self.fit(split).tensors
+        return seal(*calibrate(self._manifest, tensors, prototypes, HeldOut.join(parts)))
 
     def _provenance(self) -> dict[str, JsonValue]:
-        job, clips = self._job, self._clips
+        job, clips = self._job, self.clips
         return {
             "dataset": {
-                "name": as_text(job.dataset.resolve().name),
-                "layout": self._dataset.layout,
+                "name": ", ".join(as_text(path.resolve().name) for path in job.datasets),
+                "layout": self._layout,
                 "fingerprint": clips.fingerprint,
                 "clips": len(clips),
                 "sources": len(set(clips.sources)),
                 "skipped_files": len(clips.skipped),
                 "fitted_clips": len(self.plan.final.train),
             },
+            **({"ambience": self._ambience.fingerprint} if self._ambience else {}),
             **({"base": job.base.name} if job.base else {}),
             **({"shuffled": True} if job.shuffled else {}),
             "recipe": job.recipe.model_dump(mode="json"),
@@ -254,12 +277,3 @@ class _Run:
 def _best_epoch(fitted: Fitted) -> int:
     scores = [(e.validation_accuracy or 0, -(e.validation_loss or 0)) for e in fitted.epochs]
     return scores.index(max(scores)) + 1 if scores else 1
-
-
-def _check_classes(clips: Clips) -> None:
-    if len(clips.labels) + (not clips.targets.any(1).all()) < 2:
-        raise InvalidDataset(
-            f"The dataset has only the class {(*clips.labels, 'background')[0]!r}, so there is "
-            "nothing to tell apart. Give each class a folder, or list files in a CSV with the "
-            "header `file,label`. To detect one sound, add a `background` folder of others."
-        )

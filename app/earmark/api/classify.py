@@ -11,7 +11,7 @@ from earmark.api.queries import ClassifyQuery, parse_query
 from earmark.api.uploads import Upload, stalled
 from earmark.api.waiting import admitted, model_for, next_bytes, running
 from earmark.formats.exports import MEDIA_TYPES
-from earmark.inference.events import event_thresholds
+from earmark.inference.labels import Labeller
 from earmark.serving.admission import Slot
 from earmark.serving.files import UploadedFile, export_file
 from earmark.serving.jobs import Chunks, Job
@@ -56,8 +56,8 @@ class Classify:
         self, scope: Scope, client: "_Client", upload: Upload, query: ClassifyQuery
     ) -> None:
         model = await model_for(self.service, scope, client.slot, query.model, ROOM_SECONDS)
-        if query.label or query.threshold:  # a misspelt class should not cost a whole upload
-            event_thresholds(model.bundle.manifest, query)
+        if query.label or query.exclude or query.threshold:  # a typo should not cost an upload
+            Labeller(model.bundle.manifest, query)
         file = UploadedFile(await upload.read(scope, client.receive), upload.name)
         job = self.service.new_job(client.slot.client, model)
         async with running(job, self.work(job, file, model, query)):

@@ -36,6 +36,7 @@ def import_yamnet(source: str, ontology: Path | None = None) -> Bundle:
     """The manifest has no ontology if none is given, beside the file, or to be downloaded."""
     from earmark.runtime.torch.reference import seal
 
+    ontology_found: Path | str | None
     if Path(source).is_file():
         with Path(source).open("rb") as file:
             content = file.read(MAX_BYTES)
@@ -46,7 +47,8 @@ def import_yamnet(source: str, ontology: Path | None = None) -> Bundle:
             source, content = URL, download(URL, MAX_BYTES)
         except Unavailable as error:
             raise Unavailable(
-                f"{error} Fetch {URL} another way, then run `earmark models import FILE --name yamnet`."
+                f"{error} Fetch {URL} another way, "
+                "then run `earmark models import FILE --name yamnet`."
             ) from error
     if (digest := hashlib.sha256(content).hexdigest()) != SHA256:
         raise InvalidBundle(

@@ -54,6 +54,8 @@ class EdgeFinder:
     def push(self, samples: Floats, *, last: bool) -> None:
         if len((steps := self._analyser.push(samples, last=last)).peaks):
             self._parts.append(steps)
+        if last and self._parts:
+            self._steps()  # joined now, so that copies of this finder share them
 
     def forget(self, earliest_hit: float) -> None:
         if (spare := self._index(earliest_hit - LOOK_BACK_SECONDS)) > 0:
@@ -100,7 +102,7 @@ class EdgeFinder:
                 Sound(
                     hits[opening].start if first == firsts[opening] else start,
                     hits[closing].end if last == lasts[closing] else end,
-                    max(hits[index].probability for index in heard),
+                    max(hits[index].probability for index in heard.tolist()),
                     20 * math.log10(max(peaks[first:last].max(), 1e-10)),
                     10 * math.log10(max(snr, 1)),
                 )

@@ -1,6 +1,7 @@
 """From frames to events. Each class has its own, so they can overlap."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -77,8 +78,8 @@ class EventFinder:
         }
         covered = set()
         if self._descendants is not None and len(heard) > 1:
-            below = self._descendants[np.ix_(list(heard), list(heard))].any(axis=1)
-            covered = {index for index, has_child in zip(heard, below, strict=True) if has_child}
+            below = self._descendants[np.ix_(list(heard), list(heard))]
+            covered = set(compress(heard, below.sum(axis=1)))
 
         for index, run in list(self._runs.items()):
             run.beside_child |= index in covered
@@ -114,7 +115,7 @@ class EventFinder:
             self._measure(index, run)
 
     def _measure(self, index: int, run: _Run) -> None:
-        """Turns a run's newest frames into sounds, each joined to the one before if that is near."""
+        """Turns a run's newest frames into sounds, each joined to the last if that is near."""
         if not run.hits:
             return
         goes_on = run.background is not None

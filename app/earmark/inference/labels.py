@@ -36,7 +36,7 @@ class Labeller:
 
     def of_frames(self, probabilities: Floats, unknown: Floats) -> Indices:
         """The most probable class, if it reaches its threshold or is likelier than no class."""
-        top = probabilities.argmax(axis=1)
+        top: Indices = probabilities.argmax(axis=1)
         if self.descendants is not None:
             top = np.array([self.choose(row, row >= self.thresholds) for row in probabilities])
         if not self._can_refuse:

@@ -6,14 +6,16 @@ shared trunk are all derived from it.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal, NamedTuple
+from itertools import chain
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Size = Annotated[int, Field(ge=1, le=65_536)]
 Margin = Annotated[int, Field(ge=0, le=4096)]
 TensorShapes = dict[str, tuple[int, ...]]
 SQRT_FLOOR = 1e-4
+NORM_FLOOR = 1e-6
 
 
 class Shape(NamedTuple):
@@ -152,6 +154,17 @@ class Sqrt(BaseLayer):
     kind: Literal["sqrt"] = "sqrt"
 
 
+class Sigmoid(BaseLayer):
+    kind: Literal["sigmoid"] = "sigmoid"
+
+
+class Normalize(WholeFrame):
+    """Scales each step's channels to a vector of this `length`."""
+
+    kind: Literal["normalize"] = "normalize"
+    length: float = Field(1, gt=0)
+
+
 class Dropout(BaseLayer):
     kind: Literal["dropout"] = "dropout"
     rate: float = Field(ge=0, lt=1)
@@ -236,6 +249,39 @@ class Residual(BaseLayer):
         return 1 if all(layer.time_stride for layer in self.layers) else None
 
 
+class Branches(WholeFrame):
+    """Gives its input to several chains of layers, and joins the vectors that they end in."""
+
+    kind: Literal["branches"] = "branches"
+    branches: tuple[Annotated[tuple["Layer", ...], Field(max_length=16)], ...] = Field(
+        min_length=2, max_length=4
+    )
+
+    def output(self, shape: Shape) -> Shape:
+        outputs = [output_shape(branch, shape) for branch in self.branches]
+        if any(output[1:] != (1, 1) for output in outputs):
+            raise ValueError("each branch must end in a vector")
+        return Shape(sum(output.channels for output in outputs), 1, 1)
+
+    def tensors(self, shape: Shape) -> TensorShapes:
+        return {
+            f"branches.{index}.{name}": size
+            for index, branch in enumerate(self.branches)
+            for name, size in tensor_shapes(branch, shape).items()
+        }
+
+    def multiply_adds(self, shape: Shape) -> int:
+        rows = (row for branch in self.branches for row in walk(branch, shape))
+        return sum(layer.multiply_adds(at) for layer, at in rows)
+
+    @model_validator(mode="after")
+    def _check_depth(self) -> Self:
+        inner = (each for branch in self.branches for each in branch if isinstance(each, Branches))
+        if any(isinstance(layer, Branches) for each in inner for layer in chain(*each.branches)):
+            raise ValueError("branches may nest only once")
+        return self
+
+
 Layer = Annotated[
     Hamming
     | LogMel
@@ -243,15 +289,19 @@ Layer = Annotated[
     | BatchNorm
     | ReLU
     | Sqrt
+    | Sigmoid
+    | Normalize
     | Dropout
     | MaxPool
     | MeanOverBands
     | GlobalPool
     | Flatten
     | Dense
-    | Residual,
+    | Residual
+    | Branches,
     Field(discriminator="kind"),
 ]
+Branches.model_rebuild()
 
 
 def walk(layers: Sequence[Layer], shape: Shape) -> Iterator[tuple[Layer, Shape]]:

@@ -125,6 +125,13 @@ class Manifest(Frozen):
         """A frame whose peak is below this is silent."""
         return 10 ** (self.silence_dbfs / 20)
 
+    def with_ancestors(self, label: str) -> list[str]:
+        """The class, and every class that it is a kind of."""
+        if not self.ontology:
+            return [label]
+        above = np.flatnonzero(self.ontology.descendants[:, self.labels.index(label)])
+        return [label, *(self.labels[index] for index in above)]
+
     def hop_samples(self, overlap: float | None = None) -> int:
         share = 1 - (self.overlap if overlap is None else overlap)
         return round(self.network.frame_samples * share)

@@ -8,6 +8,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from earmark.model.layers import (
+    Branches,
     Conv,
     Dense,
     Frozen,
@@ -89,5 +90,8 @@ def _activations(layers: Sequence[Layer], shape: Shape) -> Iterator[int]:
         yield math.prod(output)
         if isinstance(layer, Residual):
             yield from _activations(layer.layers, at)
+        elif isinstance(layer, Branches):
+            for branch in layer.branches:
+                yield from _activations(branch, at)
         elif isinstance(layer, LogMel):
             yield output.steps * layer.fft_samples

@@ -3,7 +3,18 @@
 The published file has its batch norms folded into the convolutions.
 """
 
-from earmark.model.layers import Conv, Dense, GlobalPool, Layer, LogMel, ReLU, Sqrt
+from earmark.model.layers import (
+    Branches,
+    Conv,
+    Dense,
+    GlobalPool,
+    Layer,
+    LogMel,
+    Normalize,
+    ReLU,
+    Sigmoid,
+    Sqrt,
+)
 from earmark.model.network import Network
 
 HOP_SAMPLES = 7_680
@@ -38,7 +49,19 @@ def _layers() -> tuple[Layer, ...]:
 
 NETWORK = Network(architecture="yamnet", sample_rate=16_000, frame_samples=15_600, layers=_layers())
 
-# What a new head is put on. The last pointwise layer is left out: it is specialised to AudioSet's
-# classes, and transfers worse than its input. The maximum keeps a short sound in a longer frame.
-TRANSFER_BODY = (*NETWORK.layers[:-4], GlobalPool(with_max=True), Sqrt())
-TRANSFER_FRAME_SAMPLES = 32_000
+# What a new head is put on: the input of the last convolution, which transfers best; its output;
+# and the 521 probabilities, which already tell a dog from a cow. The tensors keep their order.
+*_STEM, _POINTWISE, _, _POOL, _CLASSES = NETWORK.layers
+_LAST_TWO = Branches(
+    branches=((Sqrt(), Normalize()), (_CLASSES, Sigmoid(), Sqrt(), Normalize(length=1.2)))
+)
+TRANSFER_BODY = (
+    *_STEM,
+    Branches(
+        branches=(
+            (GlobalPool(with_max=True), Sqrt(), Normalize(length=1.4)),
+            (_POINTWISE, _RELU6, _POOL, _LAST_TWO),
+        )
+    ),
+)
+TRANSFER_HOP_SAMPLES = 5_120

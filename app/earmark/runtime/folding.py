@@ -16,8 +16,8 @@ class Step(NamedTuple):
     tensors: dict[str, Floats]
 
 
-def steps_of(layers: Sequence[Layer], tensors: Tensors) -> list[Step]:
-    prefixes = (f"layers.{index}." for index in range(len(layers)))
+def steps_of(layers: Sequence[Layer], tensors: Tensors, within: str = "") -> list[Step]:
+    prefixes = (f"{within}layers.{index}." for index in range(len(layers)))
     return [
         Step(layer, {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
         for layer, prefix in zip(layers, prefixes, strict=True)

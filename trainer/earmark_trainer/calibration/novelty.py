@@ -1,72 +1,41 @@
-"""The `unknown.*` tensors: where a model's classes lie, and where sounds that are none of them."""
+"""Where a model's classes lie among its embeddings, so that a sound far from them is doubted."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from earmark.inference.unknown import directions, unit
 
-from earmark import Model
-from earmark.arrays import Tensors
-from earmark.model.bundle import Bundle
-from earmark.model.manifest import Manifest
-from earmark.runtime.scoring import Runner, Scores, Span
-from earmark_trainer.calibration.veto import fit_veto, thinned
-from earmark_trainer.data.clips import Clips
-from earmark_trainer.fitting.damping import damping_axes
-from earmark_trainer.fitting.frames import frame_weights, score_frames
-from earmark_trainer.fitting.synthetic import nuisances
+from earmark.arrays import Floats
+from earmark.inference.probabilities import directions, unit
+from earmark_trainer.fitting.examples import Example
+from earmark_trainer.fitting.head import Frames
+from earmark_trainer.fitting.within_class import within_class_axes
 
-MAX_VALUES = 40_000_000  # of embeddings held at once
+MAX_VALUES = 30_000_000  # of embeddings
 # From the origin every embedding points much the same way, and from the mean an unfamiliar one
-# points anywhere. Most of the way there told them apart best.
+# points anywhere. Most of the way there tells them apart best.
 CENTRE_SHARE = 0.65
-AXES, AXIS_VARIANCE = 32, 0.006
-OFFSET_SHARE = 0.5  # of a class's mean, so that a varied class is not refused for being varied
-NUISANCES = 300
-
-_last_nuisances = lru_cache(maxsize=1)(nuisances)  # every fold asks for the same
+AXES, AXIS_VARIANCE = 16, 0.015
+OFFSET_SHARE = 0.5  # of a class's typical cosine, so that a varied class is not doubted for that
 
 
-def locate(manifest: Manifest, runner: Runner, fitted: Clips) -> Tensors:
-    limit = MAX_VALUES // manifest.network.embedding_width
-    logits, embeddings, clips = score_frames(
-        Model(Bundle(manifest.model_copy(update={"unknown": None}), {}), runner), fitted, limit
-    )
-    weights = frame_weights(clips, fitted.targets)
-    centre = CENTRE_SHARE * (weights @ embeddings)
-    targets = fitted.targets[clips]
-    axes = damping_axes(unit(embeddings - centre), targets, weights, AXES, AXIS_VARIANCE)
-    points = directions(embeddings, centre, axes)
+class Prototypes(NamedTuple):
+    centre: Floats
+    axes: Floats
+    vectors: Floats  # each class's mean direction
+    offsets: Floats
 
-    shares = targets.T * weights
-    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-12)
-    prototypes = unit(shares @ points)
-    cosines = points @ prototypes.T
-    typical = np.column_stack([np.vecdot(shares, term.T) for term in (cosines, logits)])
+    @classmethod
+    def of(cls, examples: Sequence[Example], classes: int) -> "Prototypes":
+        frames = Frames.of([e for e in examples if np.any(e.target)], classes, MAX_VALUES)
+        shares = frames.class_shares
+        weights = shares.sum(axis=1) / shares.sum()
+        centre = CENTRE_SHARE * (weights @ frames.embeddings)
+        points = unit(frames.embeddings - centre)
+        axes = within_class_axes(points, frames.targets, weights, AXES, AXIS_VARIANCE)
+        means = shares.T @ directions(frames.embeddings, centre, axes)
+        return cls(centre, axes, unit(means), OFFSET_SHARE * np.linalg.norm(means, axis=1))
 
-    synthetic = directions(_nuisances(manifest, runner).embeddings, centre, axes)
-    negatives = np.concatenate([synthetic, points[thinned(np.flatnonzero(~targets.any(axis=1)))]])
-    vetoes = []
-    for members, own in zip(targets.T, cosines.T, strict=True):
-        # A clip's less typical frames may well be only its background.
-        mean = np.bincount(clips, own)[clips] / np.bincount(clips)[clips]
-        rows = thinned(np.flatnonzero((members > 0) & (own >= mean - 1e-6)))
-        vetoes.append(fit_veto(points[rows], clips[rows], fitted.sources[clips[rows]], negatives))
-    veto_weights, veto_offsets = zip(*vetoes, strict=True)
-    return {
-        "unknown.centre": centre,
-        "unknown.axes": axes,
-        "unknown.prototypes": prototypes,
-        "unknown.vetoes": np.array(veto_weights),
-        "unknown.offsets": np.column_stack(
-            [OFFSET_SHARE * typical, np.array(veto_offsets, np.float32)]
-        ),
-    }
-
-
-def _nuisances(manifest: Manifest, runner: Runner) -> Scores:
-    network, first = manifest.network, np.zeros(1, np.int64)
-    sounds = _last_nuisances(network.sample_rate, network.frame_samples, NUISANCES)
-    batches = np.array_split(sounds, min(NUISANCES, -(-sounds.size // runner.batch_samples)))
-    scores = [runner.score([Span(sound, first) for sound in batch]) for batch in batches]
-    return Scores.join(scores)
+    def similarities(self, embeddings: Floats) -> Floats:
+        """[frames, classes]"""
+        return directions(embeddings, self.centre, self.axes) @ self.vectors.T - self.offsets

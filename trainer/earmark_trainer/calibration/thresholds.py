@@ -2,27 +2,22 @@
 
 import numpy as np
 
-from earmark.arrays import Floats, Indices
+from earmark.arrays import Floats
 from earmark.model.manifest import DEFAULT_THRESHOLD
 
-CANDIDATES = np.linspace(0.1, 0.9, 17).round(2)
-# A false frame makes a false event, while a missed one is mostly covered by its neighbours. This is
-# F0.5's weight on recall.
-RECALL_WEIGHT = 0.2
-# What moving a threshold by 1 costs, in F times the class's clips: 0.2 must mend about one clip.
-MOVE_COST = 2.5
+CANDIDATES = np.linspace(0.2, 0.95, 16).round(2)
+# What it costs, in F1, to move a threshold by 1: from the default for all classes together, and
+# from their common one for a single class, whose few sounds are weak evidence.
+COMMON_MOVE_COST, OWN_MOVE_COST = 0.02, 0.3
 
 
-def choose_thresholds(probabilities: Floats, clips: Indices, targets: Floats) -> tuple[float, ...]:
-    """The best F-score on held-out frames. `clips` gives each frame's row of `targets`, and a
-    clip's frames together count as one."""
-    weights = 1 / np.bincount(clips)[clips]
-    wanted = targets[clips] > 0
-    positives = weights @ wanted
-    merits = []
-    for candidate in CANDIDATES:
-        found = probabilities >= candidate
-        size = (1 - RECALL_WEIGHT) * (weights @ found) + RECALL_WEIGHT * positives
-        score = weights @ (found & wanted) / np.maximum(size, RECALL_WEIGHT)
-        merits.append(score - MOVE_COST * abs(candidate - DEFAULT_THRESHOLD) / (positives + 1))
-    return tuple(CANDIDATES[np.argmax(merits, axis=0)].tolist())
+def choose_thresholds(probabilities: Floats, targets: Floats, weights: Floats) -> tuple[float, ...]:
+    """For the best F1. Each row is a held-out sound, with each class's highest probability."""
+    wanted = targets > 0
+    found = probabilities >= CANDIDATES[:, None, None].astype(np.float32)
+    hits, sizes = weights @ (found & wanted), weights @ found + weights @ wanted
+
+    pooled = 2 * hits.sum(axis=1) / np.maximum(sizes.sum(axis=1), 1)
+    common = CANDIDATES[np.argmax(pooled - COMMON_MOVE_COST * abs(CANDIDATES - DEFAULT_THRESHOLD))]
+    own = 2 * hits / np.maximum(sizes, 1) - OWN_MOVE_COST * abs(CANDIDATES - common)[:, None]
+    return tuple(CANDIDATES[own.argmax(axis=0)].tolist())

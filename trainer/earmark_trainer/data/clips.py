@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +14,20 @@ from earmark.arrays import Floats, Indices
 from earmark.errors import InvalidDataset
 from earmark.model.manifest import SILENT_PEAK
 from earmark_trainer.data.cache import FULL_SCALE, Stored, decode
-from earmark_trainer.data.layouts.cut import Cut, cut
-from earmark_trainer.data.layouts.dataset import TIMES_HINT, Dataset, Entry
+from earmark_trainer.data.cut import Cut, cut
+from earmark_trainer.data.layouts.dataset import TIMES_HINT, Annotation, Dataset, Entry
 from earmark_trainer.progress import Progress, quiet
 
 NO_FOLD = -1
+
+
+class Annotated(NamedTuple):
+    """A whole recording that clips were cut from."""
+
+    path: Path
+    digest: int
+    audio: NDArray[np.int16]
+    annotations: tuple[Annotation, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +49,20 @@ class Clips:
 
     skipped: dict[Path, str] = field(default_factory=dict)  # with the reason
     damaged: tuple[Path, ...] = ()  # used as far as they could be read
+    annotated: tuple[Annotated, ...] = ()
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        """The clips that are not background."""
+        return np.asarray(self.targets.any(axis=1))
+
+    @property
+    def present(self) -> list[str]:
+        """The classes that have a clip."""
+        return list(compress(self.labels, self.targets.sum(axis=0)))
 
     def samples(self, index: int) -> Floats:
         start = self.offsets[index]
@@ -50,7 +71,26 @@ class Clips:
 
     def subset(self, indices: Indices | Sequence[int] | NDArray[np.bool_]) -> Self:
         rows = ("offsets", "lengths", "targets", "sources", "digests", "folds", "parts", "files")
-        return replace(self, **{name: getattr(self, name)[indices] for name in rows})
+        kept = {name: getattr(self, name)[indices] for name in rows}
+        digests = set(kept["digests"].tolist()) if self.annotated else set()
+        annotated = tuple(each for each in self.annotated if each.digest in digests)
+        return replace(self, **kept, annotated=annotated)
+
+    def in_turns(self) -> Indices:
+        """An order of the rows in which classes alternate, and so do each class's sources."""
+        member = np.column_stack([self.targets > 0, ~self.labelled])
+        rarest = (member / np.maximum(1, member.sum(axis=0))).argmax(axis=1)
+        order = np.random.default_rng(0).permutation(np.argsort(self.digests, kind="stable"))
+        return _alternate(rarest, _alternate(self.sources * member.shape[1] + rarest, order))
+
+    def excerpts(self, samples: int) -> Self:
+        """The same audio, with each longer clip divided into equal rows of at most this length."""
+        counts = np.maximum(1, -(-self.lengths // samples))
+        rows = np.repeat(np.arange(len(self)), counts)
+        lengths = (self.lengths // counts)[rows]
+        places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+        offsets = self.offsets[rows] + places * lengths
+        return replace(self.subset(rows), offsets=offsets, lengths=lengths)
 
     @property
     def fingerprint(self) -> str:
@@ -71,7 +111,7 @@ def load_clips(
     frame_samples: int | None = None,
     progress: Progress = quiet,
 ) -> Clips:
-    """Annotated recordings are cut into clips of `frame_samples`, by default a second."""
+    """Annotated recordings are cut into clips of at least `frame_samples`, by default a second."""
     name = hashlib.sha256(bytes(dataset.root)).hexdigest()[:16]
     paths = [entry.path for entry in dataset.entries]
     audio, stored, failed = decode(
@@ -98,13 +138,19 @@ def load_clips(
     targets = np.zeros((len(rows), len(labels)), np.float32)
     for row, piece in enumerate(pieces):
         targets[row, [columns[label] for label in piece.labels]] = 1
-    annotated = any(entry.annotations is not None for entry in entries)
+    annotated = {
+        item.digest: Annotated(
+            entry.path, item.digest, audio[item.offset :][: item.length], entry.annotations
+        )
+        for entry, item, _ in rows
+        if entry.annotations is not None
+    }
     digests = [item.digest for item in items]
     damaged = sorted({entry.path for entry, item, _ in rows if not item.complete})
     return Clips(
         sample_rate,
         labels,
-        multi_label=annotated or len(labels) == 1 or bool(targets.sum(1).max() > 1),
+        multi_label=bool(annotated) or len(labels) == 1 or bool(targets.sum(1).max() > 1),
         audio=audio,
         offsets=np.array([item.offset + piece.start for _, item, piece in rows]),
         lengths=np.array([piece.length for piece in pieces]),
@@ -116,6 +162,7 @@ def load_clips(
         files=np.array([entry.path for entry in entries], object),
         skipped=dict(sorted(skipped.items())),
         damaged=tuple(damaged),
+        annotated=tuple(annotated.values()),
     )
 
 
@@ -135,6 +182,15 @@ def _audible(samples: NDArray[np.int16]) -> bool:
     """Looks no further than it must, so as not to read the whole cache at each start."""
     blocks = (samples[at : at + 4096] for at in range(0, len(samples), 4096))
     return any(np.abs(block / FULL_SCALE).max() >= SILENT_PEAK for block in blocks)
+
+
+def _alternate(groups: Indices, order: Indices) -> Indices:
+    """`order`, rearranged to take one from each group in turn."""
+    by_group = np.argsort(groups[order], kind="stable")
+    grouped = groups[order][by_group]
+    turns = np.empty(len(order), np.int64)
+    turns[by_group] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
+    return order[np.argsort(turns, kind="stable")]
 
 
 def _join(digests: Sequence[int], names: Sequence[str | None]) -> Indices:

@@ -1,13 +1,15 @@
-"""Cutting an annotated recording into clips of one frame, labelled as serving should label them."""
+"""Cutting an annotated recording into clips, each with the labels of what is heard all through."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from earmark_trainer.data.layouts.dataset import Annotation
 
+CLIP_SECONDS = 5  # at most, unless a frame is longer
 # Hours without an event would drown the classes, so a recording gives only so much background.
 BACKGROUND_PER_LABELLED = 3
 BACKGROUND_AT_LEAST = 200
@@ -20,24 +22,30 @@ class Cut(NamedTuple):
 
 
 def cut(annotations: Sequence[Annotation], length: int, rate: int, frame: int) -> list[Cut]:
-    """Half-overlapping frames. One has a label if it holds half of the event or is half filled by
-    it. One that only touches events is left out, since neither answer would be wrong."""
+    """Cuts wherever an event begins or ends. An event that is shorter than a frame is widened to
+    one, and a gap between events that is shorter than a frame is left out."""
     frame = min(frame, length)
-    starts = np.unique([*range(0, length - frame, max(frame // 2, 1)), length - frame])
-    labels: dict[int, set[str]] = defaultdict(set)
-    touched = np.zeros(len(starts), bool)
+    changes: dict[int, Counter[str]] = {0: Counter(), length: Counter()}
     for start_seconds, end_seconds, label in annotations:
         begin = min(round(start_seconds * rate), length - 1)
         end = min(max(round(end_seconds * rate), begin + 1), length)
-        first, last = np.searchsorted(starts, [begin - frame + 1, end])
-        near = starts[first:last]
-        shared = np.minimum(near + frame, end) - np.maximum(near, begin)
-        touched[first:last] = True
-        for start in near[2 * shared >= min(end - begin, frame)]:
-            labels[int(start)].add(label)
+        if end - begin < frame:
+            begin = min(max(0, (begin + end - frame) // 2), length - frame)
+            end = begin + frame
+        changes.setdefault(begin, Counter())[label] += 1
+        changes.setdefault(end, Counter())[label] -= 1
 
-    quiet = starts[~touched][::2]
-    wanted = min(len(quiet), max(BACKGROUND_PER_LABELLED * len(labels), BACKGROUND_AT_LEAST))
-    for start in quiet[np.linspace(0, len(quiet) - 1, wanted).astype(int)]:
-        labels[int(start)] = set()
-    return [Cut(start, frame, tuple(sorted(labels[start]))) for start in sorted(labels)]
+    cuts, heard = [], Counter[str]()
+    for begin, end in pairwise(sorted(changes)):
+        heard += changes[begin]
+        if end - begin < (frame / 2 if heard else frame):
+            continue
+        begin = min(begin, max(0, min((begin + end - frame) // 2, length - frame)))
+        end = max(end, begin + frame)
+        pieces = max(1, min(-(-(end - begin) // (CLIP_SECONDS * rate)), (end - begin) // frame))
+        edges = np.linspace(begin, end, pieces + 1).astype(int).tolist()
+        cuts += [Cut(first, last - first, tuple(sorted(heard))) for first, last in pairwise(edges)]
+
+    labelled, quiet = [c for c in cuts if c.labels], [c for c in cuts if not c.labels]
+    wanted = min(len(quiet), max(BACKGROUND_PER_LABELLED * len(labelled), BACKGROUND_AT_LEAST))
+    return sorted(labelled + [quiet[i] for i in np.linspace(0, len(quiet) - 1, wanted).astype(int)])

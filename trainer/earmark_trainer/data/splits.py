@@ -6,13 +6,14 @@ names, so that versions trained on the same data are tested on the same clips.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from earmark.arrays import Indices
 from earmark.errors import InvalidDataset
 from earmark_trainer.data.clips import NO_FOLD, Clips
+from earmark_trainer.data.others import Other
 
 Protocol = Literal["own split", "fold", "held-out sources", "cross-validation"]
 
@@ -21,6 +22,7 @@ VALIDATION_SHARE = 0.15
 FOLDS = 5
 ENOUGH_SOURCES = 12  # in the median class, to spare some for testing
 ENOUGH_TO_VALIDATE = 8
+SMALLEST_TEST = 4  # clips; and a test must have at least half of the classes
 
 NONE: Indices = np.zeros(0, np.int64)
 
@@ -31,6 +33,12 @@ class Split:
     train: Indices
     validation: Indices
     test: Indices
+
+
+class OtherSounds(NamedTuple):
+    train: list[Other]
+    validation: list[Other]
+    test: list[Other]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +52,21 @@ class Plan:
     @property
     def tested(self) -> list[Split]:
         return [self.final] if len(self.final.test) else self.folds
+
+    def share_out(self, others: Sequence[Other]) -> dict[Split, OtherSounds]:
+        """Each split holds out other sounds too, and no two splits test on the same ones."""
+        groups, shared = max(FOLDS, len(self.folds)) + 2, {}
+        for number, split in enumerate((*self.folds, self.final)):
+            sides = shared[split] = OtherSounds([], [], [])
+            for other in others:
+                group = other.source % groups
+                if group == number and len(split.test):
+                    sides.test.append(other)
+                elif group == groups - 1 and len(split.validation):
+                    sides.validation.append(other)
+                else:
+                    sides.train.append(other)
+        return shared
 
     def calibrating(self, split: Split) -> list[Split]:
         """The splits whose held-out clips calibrate this one's weights."""
@@ -71,17 +94,20 @@ def plan(
 
     if test_fold is not None:
         return single("fold", f"fold {test_fold}", in_fold(clips, test_fold))
-    if not cross_validate and len(own_test):
+    if not cross_validate and _is_a_test(clips, own_test):
         return single("own split", "the dataset's test split", own_test)
     free = everything[clips.parts != "validation"]
-    if not cross_validate and typical_sources(clips.subset(free)) >= ENOUGH_SOURCES:
+    last_fold = everything[clips.folds == max(own_folds, default=NO_FOLD)]
+    usable = not len(own_test) and (len(own_folds) < 2 or _is_a_test(clips, last_fold))
+    if not cross_validate and usable and typical_sources(clips.subset(free)) >= ENOUGH_SOURCES:
         if len(own_folds) > 1:
-            return single("fold", f"fold {own_folds[-1]}", in_fold(clips, own_folds[-1]))
-        _, test = _deal(clips, free, [1 - TEST_SHARE, TEST_SHARE])
+            return single("fold", f"fold {own_folds[-1]}", last_fold)
+        _, test = _stratify(clips, free, [1 - TEST_SHARE, TEST_SHARE])
         return single("held-out sources", "held-out sources", test)
 
     # A few clips picked from a dataset leave its folds too lopsided to use unasked.
     whole = all(clips.targets[clips.folds == fold].any(0).all() for fold in own_folds)
+    whole = whole and all(_is_a_test(clips, in_fold(clips, fold)) for fold in own_folds)
     if len(own_folds) > 1 and (cross_validate or whole):
         folds = [_split(clips, f"fold {n}", everything, in_fold(clips, n)) for n in own_folds]
     elif not (folds := _folds(clips, everything)):
@@ -94,6 +120,11 @@ def plan(
     if all(len(fold.validation) for fold in validated):
         folds = validated
     return Plan("cross-validation", folds, Split("all the data", everything, NONE, NONE))
+
+
+def _is_a_test(clips: Clips, rows: Indices) -> bool:
+    """One that is too small to mean anything gives way to cross-validation."""
+    return len(rows) >= SMALLEST_TEST and clips.targets[rows].any(0).mean() >= 0.5
 
 
 def in_fold(clips: Clips, fold: int) -> Indices:
@@ -149,7 +180,7 @@ def _with_validation(clips: Clips, split: Split, share: float) -> Split:
     if len(validation) == len(pool) or not clips.targets[validation].any():
         if not share or typical_sources(clips.subset(pool)) < ENOUGH_TO_VALIDATE:
             return split
-        _, validation = _deal(clips, pool, [1 - share, share])
+        _, validation = _stratify(clips, pool, [1 - share, share])
     return replace(split, train=_without(clips, pool, validation), validation=validation)
 
 
@@ -163,12 +194,12 @@ def _folds(clips: Clips, pool: Indices) -> list[Split]:
     if _sources_per_class(clips.subset(testable)).max() < 2:
         return []
     labelled = len(np.unique(clips.sources[testable[clips.targets[testable].any(1)]]))
-    tests = filter(len, _deal(clips, testable, [1.0] * min(FOLDS, labelled)))
+    tests = filter(len, _stratify(clips, testable, [1.0] * min(FOLDS, labelled)))
     return [_split(clips, f"fold {number}", pool, test) for number, test in enumerate(tests, 1)]
 
 
-def _deal(clips: Clips, pool: Indices, shares: Sequence[float]) -> list[Indices]:
-    """Deal out whole sources so that each hand gets its share of each class, rarest first."""
+def _stratify(clips: Clips, pool: Indices, shares: Sequence[float]) -> list[Indices]:
+    """Share out whole sources so that each group gets its share of each class, rarest first."""
     targets = clips.targets[pool]
     _, source_of = np.unique(clips.sources[pool], return_inverse=True)
     counts = np.zeros((source_of.max() + 1, targets.shape[1] + 1), np.float32)
@@ -178,10 +209,10 @@ def _deal(clips: Clips, pool: Indices, shares: Sequence[float]) -> list[Indices]
 
     held = np.zeros((len(shares), counts.shape[1]))
     weights = np.array(shares)
-    hand_of = np.zeros(len(counts), np.int64)
+    group_of = np.zeros(len(counts), np.int64)
     for source in np.lexsort((rarest, rarity.min(1))):
         label = rarest[source]
         fullness = (held[:, label] + counts[source, label] / 2) / weights
-        hand_of[source] = np.lexsort((held.sum(1) / weights, fullness))[0]
-        held[hand_of[source]] += counts[source]
-    return [pool[hand_of[source_of] == hand] for hand in range(len(shares))]
+        group_of[source] = np.lexsort((held.sum(1) / weights, fullness))[0]
+        held[group_of[source]] += counts[source]
+    return [pool[group_of[source_of] == group] for group in range(len(shares))]

@@ -5,9 +5,11 @@ from numpy.typing import NDArray
 
 from earmark.arrays import Floats
 
+KINDS = "hiss", "hum", "tone"
 
-def nuisances(sample_rate: int, samples: int, count: int, seed: int = 0) -> Floats:
-    """(count, samples): noise, hum and tones in turn, at levels from -65 to -5 dBFS."""
+
+def featureless(sample_rate: int, samples: int, count: int, seed: int = 0) -> Floats:
+    """(count, samples): each of `KINDS` in turn, at levels from -65 to -5 dBFS."""
     rng = np.random.default_rng(seed)
     seconds = np.arange(samples) / sample_rate
     sounds = np.empty((count, samples), np.float32)

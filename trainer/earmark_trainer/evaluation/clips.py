@@ -1,87 +1,83 @@
 """Testing a version on clips, through the pipeline that serves it."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from earmark import Model
-from earmark.arrays import Floats
 from earmark.errors import InvalidDataset
 from earmark_trainer.data.clips import Clips
 from earmark_trainer.data.layouts.dataset import label_key
-from earmark_trainer.data.provenance import trained_on
-from earmark_trainer.evaluation.metrics import Answers, Results, measure
-from earmark_trainer.fitting.frames import each_clip
+from earmark_trainer.evaluation.metrics import Answers
+from earmark_trainer.fitting.examples import in_threads
 from earmark_trainer.progress import Progress, listing, quiet
 
 
-class Evaluation(Results):
-    trained_on_clips: int
-    unseen_accuracy: float | None  # on the other clips
-    warnings: list[str]
-
-
 def answer(model: Model, clips: Clips, progress: Progress = quiet) -> Answers:
-    """The clips' labels must be the model's."""
-    labels, overlapping = model.labels, model.bundle.manifest.activation == "sigmoid"
+    """The clips' labels must be among the model's. Under an ontology, a bark counts as a dog."""
+    manifest = model.bundle.manifest
 
-    def row(samples: Floats) -> tuple[list[float], list[bool], list[bool]]:
-        result = model.classify(samples, clips.sample_rate, top_k=0, frames=False)
-        given = {event.label for event in result.events} if overlapping else {result.label}
-        first = next(iter(result.probabilities), None)
+    def row(index: int) -> tuple[list[float], list[bool], list[bool]]:
+        result = model.classify(clips.samples(index), clips.sample_rate, top_k=0, frames=False)
+        first = result.label if manifest.ontology else next(iter(result.probabilities), None)
+        overlapping = manifest.activation == "sigmoid"
+        given = [event.label for event in result.events] if overlapping else [result.label]
+        top, served = (
+            {name for label in labels if label for name in manifest.with_ancestors(label)}
+            for labels in ([first], given)
+        )
         return (
-            [result.probabilities.get(label, 0) for label in labels],
-            [label == first for label in labels],
-            [label in given for label in labels],
+            [result.probabilities.get(label, 0) for label in clips.labels],
+            [label in top for label in clips.labels],
+            [label in served for label in clips.labels],
         )
 
-    probabilities, top, served = zip(*each_clip(row, clips, model, progress), strict=True)
-    return Answers(
-        clips.targets > 0, np.array(probabilities, np.float32), np.array(top), np.array(served)
-    )
+    rows = in_threads(row, range(len(clips)), model, progress)
+    probabilities, top, served = map(np.array, zip(*rows, strict=True))
+    return Answers(clips.targets > 0, probabilities.astype(np.float32), top, served)
 
 
-def evaluate(model: Model, clips: Clips, progress: Progress = quiet) -> Evaluation:
-    """Clips of classes that the version lacks count as background, which it should refuse."""
-    bundle, labels = model.bundle, model.labels
-    clips, foreign = _relabel(clips, labels)
-    answers = answer(model, clips, progress)
-    multi_label = bundle.manifest.activation == "sigmoid" or clips.targets.sum(1).max() > 1
-    seen = trained_on(bundle, clips)
+def relabel(clips: Clips, model: Model) -> tuple[Clips, dict[str, str]]:
+    """The clips with a version's classes, and which of those each of the dataset's became.
 
-    warnings = []
-    if seen.any():
-        warnings.append(
-            f"This version was trained on {seen.sum():,} of these {len(clips):,} clips, so its "
-            "accuracy here is too high. Evaluate it on other recordings."
-        )
-    if foreign:
-        warnings.append(
-            f"This version has no class for {listing(foreign)}. Their clips count as background"
-            + ("." if len(labels) == 1 else ", not towards accuracy.")
-        )
-    return Evaluation(
-        **dict(measure(answers, labels, multi_label=bool(multi_label))),
-        trained_on_clips=seen.sum(),
-        unseen_accuracy=answers.accuracy(among=~seen),
-        warnings=warnings,
-    )
-
-
-def _relabel(clips: Clips, labels: Sequence[str]) -> tuple[Clips, list[str]]:
-    """The clips with a version's classes (`Dog bark` is `dog_bark`), and the classes it lacks."""
-    columns = {key: at for rule in (label_key, str) for at, key in enumerate(map(rule, labels))}
-    targets = np.zeros((len(clips), len(labels)), np.float32)
-    foreign = []
-    for label, column in zip(clips.labels, clips.targets.T, strict=True):
-        if (at := columns.get(label, columns.get(label_key(label)))) is not None:
-            targets[column > 0, at] = 1
-        elif column.any():
-            foreign.append(label)
-    if not targets.any():
+    `Dog bark` is `dog_bark`, and `rooster` is `Chicken, rooster`. Clips of a class that the version
+    lacks become background. A version with an ontology is asked about the dataset's classes only.
+    """
+    present = clips.present
+    spellings = _spellings(model.labels)
+    found = {label: spellings.get(label) or spellings.get(label_key(label)) for label in present}
+    if not (renamed := {old: new for old, new in found.items() if new}):
         raise InvalidDataset(
-            f"None of the dataset's classes ({listing(foreign) or 'background'}) is one of this "
-            f"version's ({listing(labels)}). Rename them, or name another model."
+            f"None of the dataset's classes ({listing(present) or 'background'}) is one of this "
+            f"version's ({listing(model.labels)}). Rename them, or name another model."
         )
-    return replace(clips, labels=tuple(labels), targets=targets), foreign
+    labels = (
+        tuple(sorted(set(renamed.values()))) if model.bundle.manifest.ontology else model.labels
+    )
+    targets = np.zeros((len(clips), len(labels)), np.float32)
+    for old, new in renamed.items():
+        targets[clips.targets[:, clips.labels.index(old)] > 0, labels.index(new)] = 1
+    annotated = tuple(
+        each._replace(
+            annotations=tuple(
+                note._replace(label=renamed[note.label])
+                for note in each.annotations
+                if note.label in renamed
+            )
+        )
+        for each in clips.annotated
+    )
+    return replace(clips, labels=labels, targets=targets, annotated=annotated), renamed
+
+
+def _spellings(labels: Sequence[str]) -> dict[str, str]:
+    synonyms = [(label_key(part), label) for label in labels for part in re.split(r", *", label)]
+    counts = Counter(key for key, _ in synonyms)
+    return {
+        **{key: label for key, label in synonyms if counts[key] == 1},
+        **{label_key(label): label for label in labels},
+        **{label: label for label in labels},
+    }

@@ -6,9 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from scipy.stats import binomtest
 from sklearn import metrics
 
 from earmark.arrays import Floats
+from earmark_trainer.evaluation.events import EventResults
 
 CALIBRATION_BINS = 10
 
@@ -27,10 +29,15 @@ class Answers(NamedTuple):
         detector is scored on background too, by whether it gives its label."""
         return np.asarray(self.targets.any(1) | (self.targets.shape[1] == 1))
 
-    def accuracy(self, among: NDArray[np.bool_] | bool = True) -> float | None:
+    @property
+    def right(self) -> NDArray[np.bool_]:
         detector = self.targets.shape[1] == 1
-        right = self.served == self.targets if detector else self.top & self.targets
-        return _share((right.sum(1) > 0)[self.counted & among])
+        return np.asarray(
+            (self.served == self.targets if detector else self.top & self.targets).any(1)
+        )
+
+    def accuracy(self, among: NDArray[np.bool_] | bool = True) -> float | None:
+        return _share(self.right[self.counted & among])
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -63,7 +70,9 @@ class CalibrationBin(BaseModel):
 class Results(BaseModel):
     """Background counts towards `background_refused`, multi-label precision, and for a detector."""
 
+    events: EventResults | None = None  # where there were timed events to find
     clips: int
+    accuracy_interval: tuple[float, float] | None = None  # 95%
     multi_label: bool
     accuracy: float  # the share of clips whose most probable class is right
     labelled_share: float  # of clips that get a label as served, and not "none of these"
@@ -90,6 +99,7 @@ class Fold(BaseModel):
 class Metrics(Results):
     """Under cross-validation `accuracy` is the mean of the folds', and the rest is pooled."""
 
+    event_f1: float | None = None  # that of `events`, for listings that show single values
     protocol: str  # own split, fold, held-out sources, or cross-validation
     description: str  # the same in a sentence, with whether the published weights were tested
     evaluation_fingerprint: str  # equal for versions that were tested on the same data
@@ -111,11 +121,18 @@ def measure(answers: Answers, labels: Sequence[str], *, multi_label: bool) -> Re
         _class_result(label, targets[rows, at], chosen[rows, at], probabilities[rows, at])
         for at, label in enumerate(labels)
     ]
-    bins = _calibration(probabilities[counted].max(1), (top & targets)[counted].sum(1) > 0)
+    # A clip's mean falls with its pauses, so the classes are taken among themselves.
+    totals = 1 if multi_label else np.maximum(probabilities.sum(1), np.float32(1e-9))
+    confidence = probabilities.max(1) / totals
+    bins = _calibration(confidence[counted], (top & targets)[counted].sum(1) > 0)
+    right = int(answers.right[counted].sum())
     return Results(
         clips=counted.sum(),
         multi_label=multi_label,
         accuracy=answers.accuracy(),
+        accuracy_interval=tuple(
+            binomtest(right, int(counted.sum())).proportion_ci(method="wilson")
+        ),
         labelled_share=labelled[known].mean(),
         labelled_accuracy=_share(no_wrong_label[counted & labelled]),
         background_clips=(~known).sum(),

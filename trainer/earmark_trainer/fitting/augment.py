@@ -5,25 +5,36 @@ waveform and lets pitch and duration vary apart. Shapes are (frames, 1, bands, s
 """
 
 import math
+from collections.abc import Callable
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchaudio.functional import mask_along_axis_iid
+from torchaudio.functional import add_noise, mask_along_axis_iid
 
+from earmark.arrays import Floats
 from earmark.model.network import Network
 from earmark.runtime.torch.modules import LogMel
 from earmark_trainer.fitting.recipe import Augmentation
 
+BACKGROUNDS = 256
+BACKGROUND_SNR_DB = 0, 25  # over the whole frame
 EQUALISER_KNOTS = 6
-NARROWEST = 0.68  # share of the mel bands that a telephone keeps of 16 kHz audio
+LOW_PASS_BANDS = 0.68, 0.92  # shares of the mel bands that are kept; a telephone keeps 0.75
 
 
 class Augmenter:
     """Stands in for the network's first `layers` layers: its spectrogram, if it has one."""
 
     def __init__(
-        self, network: Network, first: nn.Module, limits: Augmentation, multi_label: bool
+        self,
+        network: Network,
+        first: nn.Module,
+        limits: Augmentation,
+        multi_label: bool,
+        background: Callable[[int], Floats],
+        device: torch.device,
     ) -> None:
         self._limits = limits
         self._multi_label = multi_label
@@ -33,13 +44,23 @@ class Augmenter:
         self._steps = network.frame_samples
         if self._log_mel:
             self._steps = self._log_mel.layer.output(network.input).steps
+        drawn = [background(self.samples) for _ in range(BACKGROUNDS if limits.background else 1)]
+        self._backgrounds = torch.tensor(np.stack(drawn), device=device)
 
     @torch.no_grad()
     def __call__(self, x: Tensor, speeds: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        if self._limits.background:
+            x = self._over_background(x)
         times = torch.arange(self._steps, device=x.device) * speeds[:, None, None, None]
         if self._log_mel:
             return self._spectrogram(self._log_mel, x, times, targets)
         return self._waveform(x, times, targets)
+
+    def _over_background(self, x: Tensor) -> Tensor:
+        rows = torch.randint(len(self._backgrounds), (len(x),), device=x.device)
+        noise = self._backgrounds[rows][:, None, None] + 1e-9
+        mixed = add_noise(x, noise, _uniform(x, *BACKGROUND_SNR_DB)[..., 0])
+        return torch.where(_uniform(x, 0, 1) < self._limits.background, mixed, x)
 
     def _waveform(self, x: Tensor, times: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         before = times.long()
@@ -67,7 +88,7 @@ class Augmenter:
         own, other, targets = self._mix(x ** (2 / power), targets)
         x = own**power * x + other**power * x.roll(1, 0)
         narrow = _uniform(x, 0, 1) < limits.low_pass
-        x = x * ~(narrow & (bands > len(bands) * _uniform(x, NARROWEST, 1)))
+        x = x * ~(narrow & (bands > len(bands) * _uniform(x, *LOW_PASS_BANDS)))
         gain_db = limits.gain_db * _uniform(x, -1, 1) - limits.quieter_db * _uniform(x, 0, 1)
         x = (x * _amplitude(gain_db) ** power + floor).log()
         if limits.mask:
@@ -98,7 +119,9 @@ class Augmenter:
             parts = (4 * share).clamp(max=1) * targets, (4 - 4 * share).clamp(max=1)
             targets = torch.maximum(parts[0], parts[1] * targets.roll(1, 0))
         else:
-            targets = torch.lerp(targets.roll(1, 0), targets, share)
+            both = targets.sum(1, keepdim=True) * targets.roll(1, 0).sum(1, keepdim=True)
+            # Beside a sound that is no class, a class is fully present until it is the quieter.
+            targets = (torch.lerp(targets.roll(1, 0), targets, share) * (2 - both)).clamp(max=1)
         return ratio / norm, (1 - ratio) / norm * level / level.roll(1, 0), targets
 
 

@@ -1,9 +1,11 @@
 """Which stretches of which clips a network is shown. None of them is silent."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import soxr
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -14,13 +16,18 @@ from earmark.errors import InvalidDataset
 from earmark.model.manifest import SILENT_PEAK
 from earmark.model.network import Network
 from earmark.networks.architectures import ARCHITECTURES
+from earmark_trainer.data.cache import FULL_SCALE
 from earmark_trainer.data.clips import Clips
+from earmark_trainer.data.mixing import Mixer, at_any_level
+from earmark_trainer.data.others import Other
 from earmark_trainer.fitting.recipe import Recipe
 
 BLOCKS_PER_FRAME = 8
 # An epoch of random crops is as long as the audio, within these bounds, so that one number of
 # epochs suits 50 clips and 50,000.
 EPOCH_FRAMES = 256, 8192
+OTHER_SPEEDS = 0.9, 1.1, 1.35, 1.7  # a slower one would teach that a narrow band is no class
+BACKGROUND_SHARE = 0.1  # of the other sounds
 
 
 class Crops(NamedTuple):
@@ -38,17 +45,16 @@ class Batch(NamedTuple):
     targets: Tensor
 
 
-def read(
-    clips: Clips, crops: Crops, samples: int, recipe: Recipe, *, pinned: bool = False
-) -> Batch:
-    audio = torch.empty((len(crops.clips), samples), dtype=torch.int16, pin_memory=pinned)
+def read(clips: Clips, crops: Crops, samples: int, recipe: Recipe) -> Batch:
+    audio = torch.empty((len(crops.clips), samples), dtype=torch.int16)
     firsts = clips.offsets[crops.clips] + crops.starts
     counts = np.minimum(clips.lengths[crops.clips] - crops.starts, samples)
     stored: NDArray[Any] = np.asarray(clips.audio)  # slicing a memmap is several times slower
     for row, first, count in zip(audio.numpy(), firsts.tolist(), counts.tolist(), strict=True):
         row[:] = pad(stored[first : first + count], samples, recipe.padding)
-    rest = torch.from_numpy(crops.speeds), torch.from_numpy(clips.targets[crops.clips])
-    return Batch(audio, *(tensor.pin_memory() if pinned else tensor for tensor in rest))
+    return Batch(
+        audio, torch.from_numpy(crops.speeds), torch.from_numpy(clips.targets[crops.clips])
+    )
 
 
 def served_crops(clips: Clips, network: Network, recipe: Recipe) -> Crops:
@@ -103,6 +109,39 @@ class RandomCrops:
         latest = np.maximum(0, self._lengths[clips] - spans)
         starts = np.clip(moments - rng.uniform(0.1, 0.9, count) * spans, 0, latest)
         return Crops(clips, starts.astype(np.int64), speeds.astype(np.float32))
+
+
+class OtherCrops:
+    """Sounds that are none of the classes, at several speeds, and backgrounds alone."""
+
+    def __init__(
+        self, others: Sequence[Other], mixer: Mixer, network: Network, samples: int
+    ) -> None:
+        rng, rate, crops, weights = np.random.default_rng(0), network.sample_rate, [], []
+        for other in others:
+            for speed in OTHER_SPEEDS:
+                sound = soxr.resample(
+                    other.samples, rate * speed * rng.uniform(0.9, 1.1), rate, "LQ"
+                )
+                if not other.steady:  # once in the frame, or a few times
+                    sound = np.pad(
+                        sound, (0, int(rng.integers(max(1, 2 * (samples - len(sound))))))
+                    )
+                latest = max(len(sound) - samples, 0)
+                crops.append(np.resize(sound[rng.integers(latest + 1) :], samples))
+                weights.append(other.weight)
+        backgrounds = round(BACKGROUND_SHARE * len(crops))
+        crops += [mixer.background(samples, rng) for _ in range(backgrounds)]
+        weights += [float(np.mean(weights))] * backgrounds
+        scaled = [(at_any_level(crop, rng) * FULL_SCALE).astype(np.int16) for crop in crops]
+        self._audio, self._weights = torch.from_numpy(np.stack(scaled)), torch.tensor(weights)
+
+    def add_to(self, batch: Batch, count: int) -> Batch:
+        """Shuffled in, so that mixing neighbours puts them beside the classes."""
+        rows = torch.multinomial(self._weights, count, replacement=True)
+        added = self._audio[rows], torch.ones(count), torch.zeros(count, batch.targets.shape[1])
+        order = torch.randperm(len(batch.audio) + count)
+        return Batch(*(torch.cat(pair)[order] for pair in zip(batch, added, strict=True)))
 
 
 def _moments(samples: Floats, block: int, quiet_db: float) -> Indices:

@@ -1,97 +1,138 @@
-"""What a network makes of a dataset's frames, cut as serving cuts them, within a bounded size."""
+"""What a network makes of labelled clips and of other sounds, clean and over backgrounds."""
 
-from collections.abc import Callable
+import hashlib
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from earmark import Model
-from earmark.arrays import Floats, Indices
-from earmark.inference.options import Options
-from earmark.inference.results import FrameTable, Update
+from earmark.arrays import Floats, Tensors
+from earmark.model.manifest import Manifest
+from earmark.runtime.runners import load_runner
+from earmark.runtime.torch.reference import seal
 from earmark_trainer.data.clips import Clips
+from earmark_trainer.data.mixing import Mixer, at_any_level
+from earmark_trainer.data.others import Other
 from earmark_trainer.progress import Progress, quiet
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
-EXCERPT_FRAMES = 32
+EXCERPT_SECONDS = 10
+LOUD_SHARE = 0.04  # of the power of an example's loudest frame. Quieter ones may be its pauses
+SCENES = 360  # wanted in all, and so several for each of a few clips
+MOST_SCENES = 14  # for one clip
+BACKGROUNDS_FOR_EACH_OTHER = 0.4
+CLIP_VALUES = 150_000_000  # of the embeddings of one set of clips
+CACHE_VALUES = 600_000_000
 
 
-class ClipFrames(NamedTuple):
-    """One row per audible frame. A clip's frames are together and in order."""
+class Example(NamedTuple):
+    """The audible frames of one sound."""
 
-    logits: Floats
-    embeddings: Floats
-    clips: Indices
+    embeddings: NDArray[np.float16]
+    loud: NDArray[np.bool_]  # the frames that surely hold it
+    target: Floats | None  # None for another sound, which is only likely to be none of the classes
+    mixed: bool  # put over a background here, and not as it was given
+    weight: float = 1
 
 
-def each_clip(
-    work: Callable[[Floats], T], clips: Clips, model: Model, progress: Progress = quiet
+def in_threads(
+    work: Callable[[Item], T], items: Sequence[Item], model: Model, progress: Progress = quiet
 ) -> list[T]:
     results = []
     with ThreadPoolExecutor(model.runner.workers) as pool:
-        for result in pool.map(lambda index: work(clips.samples(index)), range(len(clips))):
+        for result in pool.map(work, items):
             results.append(result)
-            progress(len(results), len(clips))
+            progress(len(results), len(items))
     return results
 
 
-def score_frames(
-    model: Model,
-    clips: Clips,
-    limit: int,
-    change: Callable[[Floats], Floats] = np.asarray,
-    overlap: float | None = None,
-) -> ClipFrames:
-    """About `limit` frames at most. Past that, rare classes and short clips are kept first."""
-    manifest, options = model.bundle.manifest, Options(frames=False, overlap=overlap)
+class Embedder:
+    """Embeds each sound once, however many folds ask. A sound's scenes depend on it alone."""
 
-    def score(samples: Floats) -> FrameTable:
-        updates = model.updates(change(samples), clips.sample_rate, options)
-        return FrameTable.join([each.table for each in updates if isinstance(each, Update)])
+    def __init__(self, manifest: Manifest, tensors: Tensors, mixer: Mixer, device: str) -> None:
+        bundle = seal(manifest, tensors)
+        self._model = Model(bundle, load_runner(bundle, device))
+        self._mixer, self._network = mixer, manifest.network
+        self._cache: dict[tuple[int, ...], Example] = {}
+        self._room, self._lock = CACHE_VALUES, threading.Lock()
 
-    frame, hop = manifest.network.frame_samples, manifest.hop_samples(overlap)
-    excerpts, owners = _excerpts(clips, frame, hop, limit)
-    tables = each_clip(score, excerpts, model)
-    table, owners = FrameTable.join(tables), np.repeat(owners, [len(t.starts) for t in tables])
-    return ClipFrames(*(rows[table.audible] for rows in (table.logits, table.embeddings, owners)))
+    def of_clips(self, clips: Clips, *, mixed: bool, progress: Progress = quiet) -> list[Example]:
+        """Of a large dataset, a sample: rare classes first, and from every source in turn."""
+        manifest, rate = self._model.bundle.manifest, clips.sample_rate
+        excerpts = clips.excerpts(max(EXCERPT_SECONDS * rate, 2 * self._network.frame_samples))
+        labelled = excerpts.labelled
+        scenes = int(np.clip(SCENES // max(1, labelled.sum()), 1, MOST_SCENES)) if mixed else 0
+        frames = (1 + excerpts.lengths // manifest.hop_samples()) * (1 + scenes * labelled)
+        order = excerpts.in_turns()
+        spent = (np.cumsum(frames[order]) - frames[order]) * self._network.embedding_width
+        rows = order[spent < CLIP_VALUES].tolist()
+
+        def embed(row: int) -> list[Example]:
+            found = self._takes(excerpts.samples(row), 1 + scenes * labelled[row])
+            return [example._replace(target=excerpts.targets[row]) for example in found]
+
+        return _heard(in_threads(embed, rows, self._model, progress))
+
+    def of_others(
+        self, others: Sequence[Other], *, mixed: bool, progress: Progress = quiet
+    ) -> list[Example]:
+        """Each sound over a background, in other ways if `mixed`, and backgrounds alone."""
+
+        def embed(other: Other) -> list[Example]:
+            rng = np.random.default_rng(other.number)
+            found = self._takes(at_any_level(other.samples, rng), 2 + mixed)
+            if rng.random() < BACKGROUNDS_FOR_EACH_OTHER:
+                found.append(self._cached((other.number,), partial(self._background, rng)))
+            return [example._replace(weight=other.weight) for example in found]
+
+        return _heard(in_threads(embed, others, self._model, progress))
+
+    def _takes(self, sound: Floats, count: int) -> list[Example]:
+        """Take 0 is the sound as it is, and the others are scenes."""
+        digest = int.from_bytes(hashlib.sha256(sound.data).digest()[:8])
+
+        def make(take: int) -> Example:
+            if not take:
+                return self._embed(sound, sound, mixed=False)
+            rng, frame = np.random.default_rng([digest, take]), self._network.frame_samples
+            scene = self._mixer.scene(sound, frame, rng, varied=take % 4 != 1, clean=take % 6 == 0)
+            return self._embed(*scene, mixed=True)
+
+        return [self._cached((digest, take), partial(make, take)) for take in range(count)]
+
+    def _background(self, rng: np.random.Generator) -> Example:
+        samples = at_any_level(self._mixer.background(2 * self._network.frame_samples, rng), rng)
+        return self._embed(samples, samples, mixed=True)
+
+    def _cached(self, key: tuple[int, ...], make: Callable[[], Example]) -> Example:
+        if (example := self._cache.get(key)) is None:
+            example = make()
+            with self._lock:
+                if (room := self._room - example.embeddings.size) > 0:
+                    self._cache[key], self._room = example, room
+        return example
+
+    def _embed(self, samples: Floats, foreground: Floats, *, mixed: bool) -> Example:
+        rate = self._network.sample_rate
+        frames = self._model.embed(samples, rate)
+        energy = np.concatenate([[0], np.cumsum(np.square(foreground), dtype=np.float64)])
+        margin = (frames.ends - frames.starts) / 10  # a sound at a frame's very edge is not heard
+        firsts, lasts = (
+            np.rint(x * rate).astype(int) for x in (frames.starts + margin, frames.ends - margin)
+        )
+        powers = energy[lasts] - energy[firsts]
+        audible = frames.vectors.any(axis=1)
+        loud = powers >= LOUD_SHARE * powers[audible].max(initial=0)
+        vectors = frames.vectors[audible].clip(-6e4, 6e4).astype(np.float16)
+        return Example(vectors, loud[audible], None, mixed)
 
 
-def frame_weights(clips: Indices, targets: Floats) -> Floats:
-    """They sum to 1. Classes weigh the same, and so do a class's clips, however long."""
-    groups, frames = _classes(targets), np.bincount(clips, minlength=len(targets))
-    shares = 1 / (frames[clips] * np.bincount(groups, frames > 0)[groups[clips]])
-    return np.asarray(shares / shares.sum(), np.float32)
-
-
-def _classes(targets: Floats) -> Indices:
-    """Each row's rarest class. Background is one more class, the last."""
-    member = np.column_stack([targets > 0, ~targets.any(axis=1)])
-    return np.asarray((member / np.maximum(1, member.sum(axis=0))).argmax(axis=1))
-
-
-def _in_turns(groups: Indices, order: Indices) -> Indices:
-    """`order`, rearranged to take one from each group in turn."""
-    by_group = np.argsort(groups[order], kind="stable")
-    grouped = groups[order][by_group]
-    turns = np.empty(len(order), np.int64)
-    turns[by_group] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
-    return order[np.argsort(turns, kind="stable")]
-
-
-def _excerpts(clips: Clips, frame: int, hop: int, limit: int) -> tuple[Clips, Indices]:
-    frames = 1 + np.maximum(0, -((frame - clips.lengths) // hop))
-    counts = -(-frames // EXCERPT_FRAMES)
-    owners = np.repeat(np.arange(len(clips)), counts)
-    firsts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * EXCERPT_FRAMES
-    sizes = np.minimum(EXCERPT_FRAMES, frames[owners] - firsts)
-
-    order = np.random.default_rng(0).permutation(len(owners))
-    order = _in_turns(_classes(clips.targets)[owners], _in_turns(owners, order))
-    kept = np.sort(order[np.cumsum(sizes[order]) <= limit])
-    excerpts = clips.subset(owners[kept])
-    starts = np.minimum(firsts[kept] * hop, np.maximum(0, excerpts.lengths - frame))
-    lengths = np.minimum(excerpts.lengths - starts, (sizes[kept] - 1) * hop + frame)
-    return replace(excerpts, offsets=excerpts.offsets + starts, lengths=lengths), owners[kept]
+def _heard(groups: Iterable[list[Example]]) -> list[Example]:
+    return [example for group in groups for example in group if len(example.loud)]

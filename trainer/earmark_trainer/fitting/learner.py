@@ -3,7 +3,7 @@
 import ctypes
 import platform
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -11,15 +11,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from earmark.arrays import Tensors
+from earmark.arrays import Floats, Tensors
 from earmark.model.layers import Conv, LogMel
 from earmark.model.network import Network
 from earmark.runtime.torch.modules import PlainNetwork
+from earmark_trainer.data.clips import Clips
 from earmark_trainer.fitting import distributed
 from earmark_trainer.fitting.augment import Augmenter
 from earmark_trainer.fitting.crops import Batch
 from earmark_trainer.fitting.filters import fixed_filters
 from earmark_trainer.fitting.gammatone import with_frozen_bank
+from earmark_trainer.fitting.losses import cross_entropies, with_none
 from earmark_trainer.fitting.optimisers import optimisers
 from earmark_trainer.fitting.recipe import Recipe
 
@@ -33,11 +35,15 @@ class Learner:
         network: Network,
         recipe: Recipe,
         device: torch.device,
-        *,
-        multi_label: bool,
+        clips: Clips,
+        background: Callable[[int], Floats],
         initial: Tensors | None = None,
     ) -> None:
-        self._recipe, self._device, self._multi_label = recipe, device, multi_label
+        self._recipe, self._device, self._multi_label = recipe, device, clips.multi_label
+        # The papers' recipes have no "none", unless the dataset has background.
+        self._has_none = (
+            bool(recipe.augment and recipe.augment.others) or not clips.targets.any(1).all()
+        )
         self.model = PlainNetwork(network, initial or fixed_filters(network))
         if initial is None and recipe.initialisation == "glorot":
             self.model.apply(_glorot)
@@ -50,7 +56,9 @@ class Learner:
         self._layers = with_frozen_bank(self.model)
         self._augment = None
         if recipe.augment:
-            self._augment = Augmenter(network, self._layers[0], recipe.augment, multi_label)
+            self._augment = Augmenter(
+                network, self._layers[0], recipe.augment, clips.multi_label, background, device
+            )
         self.crop_samples = self._augment.samples if self._augment else network.frame_samples
         self._body: nn.Module = self._layers[self._augment.layers if self._augment else 0 :]
         if distributed.ranks() > 1:
@@ -90,7 +98,7 @@ class Learner:
             self._forward(self._moved(batch))
 
     @torch.no_grad()
-    def judge(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def score(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Each frame's probabilities, and their summed loss."""
         self._layers.eval()
         audio, _, targets = self._moved(batch)
@@ -142,21 +150,27 @@ class Learner:
         return self._loss(self._logits(self._body, x), targets)
 
     def _logits(self, layers: nn.Module, x: Tensor) -> Tensor:
-        half = x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        if x.is_cuda:
+            half = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:  # 1.4 times as quick on spectrograms
+            half = x.shape[2] > 1 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+            x = x.contiguous(memory_format=torch.channels_last)
         with torch.autocast(x.device.type, torch.bfloat16, enabled=half, cache_enabled=False):
             logits: Tensor = layers(x)
         return logits.flatten(1).float()
 
     def _probabilities(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid() if self._multi_label else logits.softmax(1)
+        if self._multi_label:
+            return logits.sigmoid()
+        return with_none(logits).softmax(1)[:, :-1] if self._has_none else logits.softmax(1)
 
     def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        if not self._multi_label:  # a softmax can only answer background with "all alike"
-            targets = targets + (1 - targets.sum(1, keepdim=True)) / targets.shape[1]
         if self._recipe.loss == "msle":
             return F.mse_loss(self._probabilities(logits).log1p(), targets.log1p())
         if self._multi_label:
             return F.binary_cross_entropy_with_logits(logits, targets)
+        if self._has_none:
+            return cross_entropies(logits, targets, multi_label=False).mean()
         return F.cross_entropy(logits, targets)
 
     def _moved(self, batch: Batch) -> Batch:
@@ -183,7 +197,8 @@ def _glorot(layer: nn.Module) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, so every step would fault them in again."""
+    """glibc hands large blocks back to the kernel, so every step would fault them in again.
+    Keeping them nearly doubles the speed of `compact` on a CPU."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         for option in (trim_threshold, mmap_threshold):

@@ -4,8 +4,10 @@ import hashlib
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +19,22 @@ from earmark.errors import InvalidInput
 from earmark.model.layers import Frozen
 from earmark.model.network import Network
 from earmark_trainer.data.clips import Clips
+from earmark_trainer.data.mixing import Mixer
+from earmark_trainer.data.others import Other
 from earmark_trainer.fitting import distributed
 from earmark_trainer.fitting.checkpoint import Checkpoint
-from earmark_trainer.fitting.crops import Batch, RandomCrops, ServedCrops, read, served_crops
+from earmark_trainer.fitting.crops import (
+    Batch,
+    OtherCrops,
+    RandomCrops,
+    ServedCrops,
+    read,
+    served_crops,
+)
 from earmark_trainer.fitting.learner import Learner
 from earmark_trainer.fitting.optimisers import scheduled_rate
 from earmark_trainer.fitting.recipe import Recipe
+from earmark_trainer.progress import Progress, quiet
 
 SETTLE_STEPS = 16
 VALIDATION_FRAMES = 4096  # at most
@@ -43,26 +55,31 @@ class Fitted(NamedTuple):
     epochs: list[EpochRecord]
 
 
-def fit(
-    network: Network,
-    train: Clips,
-    validation: Clips | None,
-    recipe: Recipe,
-    *,
-    seed: int,
-    device: str,
-    checkpoint: Path | None = None,
-    initial: Tensors | None = None,
-    on_epoch: Callable[[EpochRecord], object] | None = None,
-) -> Fitted:
-    """Train from scratch or from `initial`, resuming from `checkpoint` if this same run wrote it.
+@dataclass(frozen=True)
+class Task:
+    """What one set of weights is to learn from, and how."""
+
+    train: Clips
+    recipe: Recipe
+    mixer: Mixer
+    others: Sequence[Other] = ()  # sounds that are none of the classes
+    ambience: Clips | None = None  # unlabelled audio from the site
+    validation: Clips | None = None
+    seed: int = 0
+    device: str = "cpu"
+    checkpoint: Path | None = None
+    progress: Progress = quiet
+
+
+def fit(network: Network, task: Task, initial: Tensors | None = None) -> Fitted:
+    """Train from scratch or from `initial`, resuming from the checkpoint if this run wrote it.
 
     With no validation clips nothing can be chosen, so every epoch runs and the last is kept.
     Under `torchrun`, every rank calls this and gets the same result.
     """
-    saves = Checkpoint(checkpoint, _identity(network, train, validation, recipe, seed, initial))
-    with _own_state(torch.device(device)):
-        run = _Run(network, train, validation, recipe, seed, torch.device(device), initial)
+    recipe, saves = task.recipe, Checkpoint(task.checkpoint, _identity(network, task, initial))
+    with _own_state(torch.device(task.device)):
+        run = _Run(network, task, initial)
         records, best = [], None
         if state := saves.load():
             run.learner.restore(state["learner"])
@@ -74,8 +91,9 @@ def fit(
             if saves.due or _finished(records, recipe):
                 epochs = [record.model_dump() for record in records]
                 saves.save({"learner": run.learner.state(), "epochs": epochs, "best": best})
-            if on_epoch:
-                on_epoch(records[-1])
+            task.progress(
+                len(records), len(records) if _finished(records, recipe) else recipe.epochs
+            )
         if best:
             run.learner.model.load_state_dict(best)
         return distributed.from_leader(Fitted(run.learner.model.tensors(), records))
@@ -84,27 +102,23 @@ def fit(
 class _Run:
     """Each epoch's randomness comes from the seed and its number, so resuming is exact."""
 
-    def __init__(
-        self,
-        network: Network,
-        train: Clips,
-        validation: Clips | None,
-        recipe: Recipe,
-        seed: int,
-        device: torch.device,
-        initial: Tensors | None,
-    ) -> None:
-        self._train, self._recipe, self._seed = train, recipe, seed % 2**64
+    def __init__(self, network: Network, task: Task, initial: Tensors | None) -> None:
+        train, recipe, device = task.train, task.recipe, torch.device(task.device)
+        self._train, self._recipe, self._seed = train, recipe, task.seed % 2**64
         self._pinned = device.type == "cuda"
-        self._reseed(epoch=0)
-        self.learner = Learner(
-            network, recipe, device, multi_label=train.multi_label, initial=initial
-        )
+        background = partial(task.mixer.background, rng=self._reseed(epoch=0))
+        self.learner = Learner(network, recipe, device, train, background, initial)
         sampler = RandomCrops if recipe.crops == "random" else ServedCrops
         self._sampler = sampler(train, network, recipe)
         self._rank_frames = max(2, recipe.batch_frames // distributed.ranks())
         self._steps = math.ceil(self._sampler.frames / (self._rank_frames * distributed.ranks()))
-        self._validation = _Validation(validation, network, recipe) if validation else None
+        self._others, self._other_frames = None, 0
+        if recipe.augment and recipe.augment.others and task.others:
+            self._others = OtherCrops(task.others, task.mixer, network, self.learner.crop_samples)
+            self._other_frames = math.ceil(recipe.augment.others * self._rank_frames)
+        self._validation = (
+            _Validation(task.validation, network, recipe) if task.validation else None
+        )
 
     def epoch(self, epoch: int, plateaus: int) -> EpochRecord:
         started, recipe = time.perf_counter(), self._recipe
@@ -139,7 +153,10 @@ class _Run:
         shape = steps, distributed.ranks(), self._rank_frames
         crops, samples = self._sampler.draw(math.prod(shape), rng), self.learner.crop_samples
         for own in np.arange(math.prod(shape)).reshape(shape)[:, distributed.rank()]:
-            yield read(self._train, crops.take(own), samples, self._recipe, pinned=self._pinned)
+            batch = read(self._train, crops.take(own), samples, self._recipe)
+            if self._others:
+                batch = self._others.add_to(batch, self._other_frames)
+            yield Batch(*(tensor.pin_memory() for tensor in batch)) if self._pinned else batch
 
 
 class _Validation:
@@ -156,11 +173,11 @@ class _Validation:
         count, size = len(self._crops.clips), self._recipe.batch_frames
         if not count:
             return {}
-        judged = [
-            learner.judge(read(self._clips, self._crops.take(part), self._samples, self._recipe))
+        scored_batches = [
+            learner.score(read(self._clips, self._crops.take(part), self._samples, self._recipe))
             for part in np.split(np.arange(count), range(size, count, size))
         ]
-        frames, losses = zip(*judged, strict=True)
+        frames, losses = zip(*scored_batches, strict=True)
         targets = self._clips.targets
         sums = np.zeros_like(targets)
         np.add.at(sums, self._crops.clips, torch.cat(frames).cpu().numpy())
@@ -188,16 +205,10 @@ def _finished(records: Sequence[EpochRecord], recipe: Recipe) -> bool:
     return len(records) >= recipe.epochs or _stalls(records, recipe)[0] >= patience
 
 
-def _identity(
-    network: Network,
-    train: Clips,
-    validation: Clips | None,
-    recipe: Recipe,
-    seed: int,
-    initial: Tensors | None,
-) -> str:
-    digest = hashlib.sha256(f"{network!r} {recipe!r} {seed} {distributed.ranks()}".encode())
-    for clips in filter(None, (train, validation)):
+def _identity(network: Network, task: Task, initial: Tensors | None) -> str:
+    settings = network, task.recipe, task.seed, distributed.ranks()
+    digest = hashlib.sha256(f"{settings!r} {[other.number for other in task.others]}".encode())
+    for clips in filter(None, (task.train, task.validation, task.ambience)):
         middles = clips.audio[clips.offsets + clips.lengths // 2]
         for array in (clips.targets, clips.digests, clips.lengths, middles):
             digest.update(array.tobytes())

@@ -6,7 +6,7 @@ import torch
 from earmark.arrays import Floats
 
 
-def damping_axes(
+def within_class_axes(
     points: Floats, targets: Floats, weights: Floats, count: int, variance: float
 ) -> Floats:
     """At most `count` rows, such that `x - x @ axes.T @ axes` keeps no more than `variance` within

@@ -79,6 +79,17 @@ def _layer(graph: Graph, x: str, step: Step, shape: Shape) -> str:
             return graph("Clip", x, 0.0, layer.ceiling) if layer.ceiling else graph("Relu", x)
         case table.Sqrt():
             return graph("Sqrt", graph("Clip", x, table.SQRT_FLOOR))
+        case table.Sigmoid():
+            return graph("Sigmoid", x)
+        case table.Normalize():
+            norm = graph("Clip", graph("ReduceL2", x, [1]), table.NORM_FLOOR)
+            return graph("Mul", x, graph("Div", float(layer.length), norm))
+        case table.Branches():
+            chains = (
+                steps_of(branch, tensors, f"branches.{index}.")
+                for index, branch in enumerate(layer.branches)
+            )
+            return graph("Concat", *(_chain(graph, x, steps, shape) for steps in chains), axis=1)
         case table.Dropout():
             return x
         case table.MaxPool():

@@ -18,6 +18,14 @@ from earmark.runtime.trunk import Packing, Trunk, common_hop, deepest_trunk
 
 Sessions = Callable[[Trunk], onnxruntime.InferenceSession]
 
+# One pool of working memory for all sessions. Each would otherwise keep the most that it ever used.
+onnxruntime.create_and_register_allocator(
+    onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    ),
+    None,
+)
+
 
 class CpuRunner(Runner):
     """Each call takes one core, without the GIL. That beats splitting a call among cores."""
@@ -64,5 +72,8 @@ def _open(steps: Sequence[Step], frame: Shape, trunk: Trunk) -> onnxruntime.Infe
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it keeps a plan for every length it has seen
     options.log_severity_level = 3
+    options.add_session_config_entry("session.use_env_allocators", "1")
     model = graph.build(steps, frame, trunk)
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session._model_bytes = None  # a copy of the weights, kept only for a change of provider
+    return session

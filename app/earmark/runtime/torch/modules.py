@@ -1,5 +1,6 @@
 """The plain PyTorch form of a network: what is trained, and what every runner must agree with."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import assert_never
 
@@ -89,6 +90,18 @@ class Residual(nn.Module):
         return y + shortcut
 
 
+class Branches(nn.Module):
+    def __init__(self, layer: table.Branches, shape: Shape) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList(
+            nn.Sequential(OrderedDict[str, nn.Module](layers=sequential(branch, shape)))
+            for branch in layer.branches
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([branch(x) for branch in self.branches], dim=1)
+
+
 def _mean(x: Tensor) -> Tensor:
     return x.mean((2, 3), keepdim=True)
 
@@ -113,6 +126,12 @@ def module(layer: Layer, shape: Shape) -> nn.Module:
         case table.Sqrt():
             # The floor keeps the gradient finite at zero.
             return Apply(lambda x: x.float().clamp(min=table.SQRT_FLOOR).sqrt())
+        case table.Sigmoid():
+            return nn.Sigmoid()
+        case table.Normalize(length=length):
+            return Apply(lambda x: length * F.normalize(x.float(), eps=table.NORM_FLOOR))
+        case table.Branches():
+            return Branches(layer, shape)
         case table.Dropout():
             return nn.Dropout(layer.rate)
         case table.MaxPool():

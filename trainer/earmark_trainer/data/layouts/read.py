@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +24,28 @@ PROSE = ("readme", "license", "licence")  # which may well quote a table's heade
 MEANT_AS_LABELS = re.compile(r"^meta(data)?\.|label|annotation|selection|esc50|urbansound8k")
 MAX_CLASSES = 10_000
 MAX_LABEL_CHARACTERS = 200
+
+
+def read_datasets(paths: Sequence[Path]) -> Dataset:
+    """Several datasets as one, in any mix of layouts. A file keeps the first labels that it got."""
+    datasets = [read_dataset(path) for path in paths]
+    entries = {entry.path: entry for each in reversed(datasets) for entry in each.entries}
+    reasons = {path: why for each in datasets for path, why in each.skipped.items()}
+    return Dataset(
+        datasets[0].root,
+        " and ".join(dict.fromkeys(each.layout for each in datasets)),
+        _tidy_labels(list(entries.values())),
+        {path: why for path, why in reasons.items() if path not in entries},
+    )
+
+
+def read_unlabelled(folder: Path) -> Dataset:
+    """Every recording in a folder, whatever tables lie beside them."""
+    if not (folder := folder.expanduser()).is_dir():
+        raise InvalidDataset(f"{folder} is not a folder. Give a folder of recordings.")
+    if not (finder := Finder(folder.resolve())).audio:
+        raise InvalidDataset(f"{folder} holds no recordings.")
+    return Dataset(finder.root, "unlabelled recordings", [Entry(path) for path in finder.audio])
 
 
 def read_dataset(path: Path) -> Dataset:
