@@ -74,7 +74,7 @@ def test_stray_damage_is_reported(server):
         socket.send(samples.tobytes() + b"\0")
         summary = finish(socket)[-1]
     assert (summary["audio"]["complete"], len(summary["warnings"])) == (False, 2)
-    assert sum(summary["probabilities"].values()) == pytest.approx(1, abs=1e-3)
+    assert sum(summary["probabilities"].values()) + summary["unknown"] == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.parametrize(

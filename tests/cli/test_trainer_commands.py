@@ -220,7 +220,7 @@ def test_two_ranks_publish_one_version(tmp_path):
         ("train set --name a --recipe fine-tune", "Name one with --from"),
         ("train set/low/0.wav --name a", "0.wav is not a dataset"),
         ("train set --name a --from absent", "absent"),
-        ("train set/low --name a", "Put each class's files in a folder"),
+        ("train set/low --name a", "put each class's files in a folder"),
         ("train one --name a", "only the class 'low'"),
         ("train set silent --name a", "The class 'owl' has no usable audio"),
         ("train set --name a --ambience absent", "absent is not a folder"),

@@ -68,7 +68,7 @@ def test_a_detector_that_always_fires_is_not_accurate():
 
 def test_a_tied_vote_is_broken_as_the_server_breaks_it():
     bundle = toy(aggregate="vote")
-    tied = saying([(0.5, 0.45, 0.05), (0.05, 0.9, 0.05)]) / 4  # within the range of 16 bits
+    tied = saying([(0.5, 0.45, 0.05), (0.05, 0.9, 0.05)]) / 8  # within the range of 16 bits
     clips = clips_of([tied], [[0, 1, 0]], rate=RATE)
     clips = replace(clips, labels=bundle.manifest.labels)
     assert answer(Model(bundle, Echo(bundle)), clips).accuracy() == 1

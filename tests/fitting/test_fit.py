@@ -78,11 +78,11 @@ def test_overlapping_labels_and_background_are_learned():
     assert (logits(tiny(), tensors, tones(targets, seed=1)) > 0).int().tolist() == targets
 
 
-def test_a_softmax_learns_to_be_unsure_of_background():
+def test_a_softmax_learns_that_background_is_no_class():
     train = tones([*one_hot(6, 6, 6), *[[0, 0, 0]] * 6])
     tensors = run(Recipe(epochs=40, learning_rate=0.02), train=train).tensors
-    surest = logits(tiny(), tensors, tones([[0, 0, 0], *np.eye(3)], seed=1)).softmax(1).amax(1)
-    assert surest[0] < 0.5 < surest[1:].min()
+    surest = logits(tiny(), tensors, tones([[0, 0, 0], *np.eye(3)], seed=1)).amax(1)
+    assert surest[0] < 0 < surest[1:].min()
 
 
 def test_the_seed_decides_the_result_and_the_caller_keeps_its_own():

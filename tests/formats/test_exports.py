@@ -13,7 +13,7 @@ from earmark.inference.options import Options
 from tests.support.scorers import RATE, Echo, export, respond, results, saying, toy
 
 DOG = saying([(0.1, 0.8, 0.1), None])
-LEVELS = {"peak_dbfs": 40, "snr_db": 0}
+LEVELS = {"peak_dbfs": 14, "snr_db": 0}
 
 
 def test_json_is_the_contract():
@@ -44,7 +44,7 @@ def test_tables():
     assert export("csv", toy(), DOG, start_time="2026-05-01T05:30Z").splitlines() == [
         "start,end,label,probability,start_time,end_time,peak_dbfs,snr_db",
         "0.000000,1.000000,dog,0.800000,"
-        "2026-05-01T05:30:00.000+00:00,2026-05-01T05:30:01.000+00:00,40.0,0.0",
+        "2026-05-01T05:30:00.000+00:00,2026-05-01T05:30:01.000+00:00,14.0,0.0",
     ]
     (row,) = csv.DictReader(io.StringIO(export("raven", toy(), DOG)), delimiter="\t")
     assert list(row.items())[:8] == [

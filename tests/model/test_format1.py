@@ -35,8 +35,8 @@ def test_frames_that_the_old_rule_kept_are_more_likely_known_than_those_it_refus
     rng = np.random.default_rng(0)
     classes = rng.integers(len(prototypes), size=2000)
     scatter = rng.normal(size=(2000, len(centre))) * 10 ** rng.uniform(-3, 0, (2000, 1))
-    embeddings = np.float32(centre + prototypes[classes] + scatter)
-    logits = np.float32(20 * np.eye(len(prototypes))[classes] - 20 + 2 * offsets[classes, 1:2])
+    embeddings = np.float32(centre + prototypes[classes] - 0.05 * vetoes[classes] + scatter)
+    logits = np.float32(20 * np.eye(len(prototypes))[classes] - 20 + rng.uniform(0, 9, (2000, 1)))
     points = directions(embeddings, centre, axes)
     familiarity = np.vecdot(points, prototypes[classes]) - offsets[classes, 0]
     familiarity += rule["logit_weight"] * (logits.max(axis=1) - offsets[classes, 1])

@@ -55,7 +55,9 @@ def metrics(labels, *, multi_label=False, folds=5, epochs=30):
 def report(measured, architecture="abdoli-16000", **fields):
     labels = [result.label for result in measured.classes]
     table = network(architecture, len(labels))
-    manifest = Manifest(network=table, labels=labels, metrics=measured.model_dump(), **fields)
+    manifest = Manifest(
+        network=table, labels=labels, metrics=measured.model_dump(mode="json"), **fields
+    )
     return render_report(manifest, weights(table))
 
 
@@ -66,7 +68,8 @@ def text(html):
 def test_it_states_the_measured_figures_and_the_provenance():
     measured = metrics(["cat", "dog", "rain"])
     said = text(report(measured, provenance={"seed": 7, "recipe": {"gain_db": [-6, 6]}}))
-    assert f"Accuracy {measured.accuracy:.1%} on 24 clips" in said
+    assert "Event F1 0.80 95% interval 0.80 to 0.80 False events an hour 6.0" in page
+    assert f"Clip accuracy {measured.accuracy:.1%} on 24 clips" in said
     assert f"Macro F1 {measured.macro_f1:.1%}" in said
     for result in measured.classes:
         assert f"{result.label} 8 {result.precision:.1%} {result.recall:.1%}" in said

@@ -44,7 +44,7 @@ def saying(rows, activation="softmax"):
     for frame, row in zip(samples, rows, strict=True):
         if row is not None:
             row = np.array(row, np.float64)
-            frame[:] = 100 * np.sin(np.arange(RATE) * np.pi / 4)  # steady, so events fill frames
+            frame[7::8] = 5  # a steady buzz, so that events fill their frames
             frame[: len(row)] = np.log(row if activation == "softmax" else row / (1 - row))
     return samples.ravel()
 

@@ -130,7 +130,7 @@ def _blocks(powers: Floats) -> Floats:
 def _sounding(powers: Floats, background: Floats, first_heard: int) -> NDArray[np.bool_]:
     """Which steps stand above the background, in the bands where the frames' sound does."""
     ratios = powers / background
-    excess = np.maximum(ratios[first_heard:].mean(axis=0) - 2, 1e-3)
+    excess = np.maximum(ratios[first_heard:].mean(axis=0) - 2, 0.02)
     weights = excess / (1 + excess)
     above = _smooth(np.vecdot(ratios, weights / weights.sum()))
     own = _smooth(np.maximum(powers - 2 * background, 0).sum(axis=1))
