@@ -69,6 +69,7 @@ def test_a_cluster_gives_the_same_results_and_survives_a_lost_node(cluster, tmp_
     for index in range(12):
         soundfile.write(tmp_path / f"{index:02}.flac", noise(16_000 * 40, index), 16_000)
     (tmp_path / "05.flac").write_text("not audio")
+    (tmp_path / "11.flac").rename(tmp_path / "20260501_053000.flac")
     command = [EARMARK, "classify", os.fspath(tmp_path), "--json", "--threshold=0.2", "--top-k=1"]
     local = subprocess.run(command, capture_output=True, text=True)
 
@@ -79,6 +80,7 @@ def test_a_cluster_gives_the_same_results_and_survives_a_lost_node(cluster, tmp_
         [*command, "--ray", cluster.address], capture_output=True, text=True, env=home
     )
     assert len(local.stdout.splitlines()) == 11
+    assert '"start_time":"2026-05-01T05:30:00' in local.stdout
     assert (spread.returncode, spread.stdout) == (1, local.stdout), spread.stderr
     assert local.stderr in spread.stderr
     assert cluster.stdout.readline() == "lost\n"

@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import pty
+import re
 import resource
 import shutil
 import signal
@@ -18,7 +19,9 @@ from typer.testing import CliRunner
 
 from benchmarks.bundles import noise
 from earmark.batch import local
+from earmark.batch.documents import write
 from earmark.classifier import Model
+from earmark.cli.classify.terminal import Drawn
 from earmark.cli.main import cli
 from earmark.inference.options import Options
 from earmark.model.archive import pack
@@ -27,6 +30,7 @@ from tests.support.server import EARMARK, eventually
 
 LABELS = ("[red]cat\x1b[2J", "=dog")
 NAMES = ["in/a.wav", "in/b.flac", "in/night/a.wav"]
+DATED = "20260501_053000.wav"
 
 
 def record(name, seconds=2, seed=0):
@@ -101,7 +105,7 @@ def test_a_folder_gives_what_each_file_gives_once_and_in_order():
 
 def test_every_option_reaches_the_pipeline():
     help_text = classify("--help").stdout
-    for name in Options.model_fields.keys() - {"waveform"}:
+    for name in Options.model_fields.keys() - {"waveform", "onsets"}:
         assert f"--{name.replace('_', '-')} " in help_text
     options = "--no-frames --top-k 1 --threshold 0 --label =DOG --start-time 2026-05-01T05:30Z"
     (response,) = responses("in/a.wav", *options.split())
@@ -109,6 +113,19 @@ def test_every_option_reaches_the_pipeline():
     assert [(event["label"], event["end_time"]) for event in response["events"]] == [
         ("=dog", "2026-05-01T05:30:02.000+00:00")
     ]
+
+
+def test_exclude_is_the_opposite_of_label():
+    arguments = NAMES[0], "--threshold", "0"
+    (kept,) = responses(*arguments, "--exclude", "=DOG")
+    assert {event["label"] for event in kept["events"]} == {LABELS[0]}
+    assert responses(*arguments, "--exclude", "=dog", "--exclude", LABELS[0])[0]["events"] == []
+
+
+def test_a_name_gives_the_start_time_and_an_option_its_zone():
+    record(DATED)
+    (response,) = responses(DATED, "--timezone", "Europe/Oslo")
+    assert response["audio"]["start_time"] == "2026-05-01T05:30:00.000+02:00"
 
 
 def test_stdin_and_names_that_are_not_utf8():
@@ -194,11 +211,25 @@ def test_recordings_share_one_table():
 
 def test_a_pipe_gets_plain_text():
     soundfile.write("in/quiet.wav", np.zeros(100), 8000)
-    assert classify("in").stdout.splitlines()[3] == "in/quiet.wav\t(silent)\t-"
+    assert classify("in").stdout.splitlines()[3] == "in/quiet.wav\t(silent)\t-\t-"
     text = classify("in/a.wav").stdout
     assert text.isascii()
     assert "\x1b" not in text
     assert "\tclass\t[red]cat\\x1b[2J\t0." in text
+
+
+def test_the_views_show_unknown_sound_and_an_events_snr():
+    arguments = NAMES[0], "--model", "starter", "--threshold", "0"
+    (response,) = responses(*arguments)
+    unknown, event = response["unknown"], response["events"][0]
+    rows = [line.split("\t") for line in classify(*arguments).stdout.splitlines()]
+    assert rows[0][3:] == [f"{unknown:.3f}"]
+    assert next(row for row in rows if row[1] == "event")[6:] == [f"{event['snr_db']:.1f}"]
+
+    groups = (group for group in [("event", [event]), ("summary", [response])])
+    drawn = b"".join(write(groups, Drawn(Options(), io.StringIO(), brief=False))).decode()
+    assert re.search(rf"^  \(unknown\) .* {unknown:.1%}$", drawn, re.MULTILINE)
+    assert f"SNR {event['snr_db']:.0f} dB" in drawn
 
 
 @pytest.mark.parametrize(("path", "marks"), [("in/a.wav", ["█", "0:02.00"]), ("in", NAMES)])
@@ -222,6 +253,8 @@ def test_a_terminal_gets_bars_and_a_timeline(path, marks):
         ("in --overlap 1", "--overlap: Input should be less than or equal to 0.9"),
         ("in --threshold high", "--threshold: 'high' is not a number"),
         ("in --label cow", "no class 'cow'"),
+        ("in --exclude cow", "no class 'cow'"),
+        ("in --timezone Mars/Olympus", "--timezone: "),
         ("in --model birds", "No model is named 'birds'"),
         ("in --format audacity", "Add --output"),
         ("in --start-time 2026-05-01T05:30Z", "one recording's, but there are 3"),

@@ -1,3 +1,4 @@
+import os
 import shutil
 import threading
 from contextlib import contextmanager
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.batch.test_local import NAMES, archive, classify, home
+from tests.batch.test_local import DATED, NAMES, archive, classify, home
 from tests.support.server import ADMIN_KEY, serve
 
 __all__ = ["archive", "home"]
@@ -40,6 +41,15 @@ def test_options_travel(closed_server):
     options = "--no-frames --top-k 1 --overlap 0 --start-time 2026-05-01T05:30+02:00 --json"
     arguments = NAMES[0], *options.split()
     assert classify(*arguments, "--url", closed_server.url).stdout == classify(*arguments).stdout
+
+
+@pytest.mark.parametrize("prefix", ["", 'Sør "A"; ', os.fsdecode(b"caf\xe9_")])
+def test_a_start_time_in_a_name_travels(closed_server, prefix):
+    shutil.copy(NAMES[0], prefix + DATED)
+    arguments = prefix + DATED, "--json", "--timezone", "+02:00", "--exclude", "=dog"
+    remote = classify(*arguments, "--url", closed_server.url).stdout
+    assert remote == classify(*arguments).stdout
+    assert '"start_time":"2026-05-01T05:30:00.000+02:00"' in remote
 
 
 def test_what_would_fail_every_file_is_said_once(closed_server, monkeypatch):

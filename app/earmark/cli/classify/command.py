@@ -57,11 +57,19 @@ def classify(
     ] = None,
     label: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="Report events of this class only. Repeatable."),
+        Option(metavar="LABEL", help="Report events of this class only. Repeatable."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Report no events of this class. Repeatable."),
     ] = None,
     start_time: Annotated[
         str | None,
         Option(metavar="TIME", help="When the recording began: 2026-05-01T05:30:00+02:00."),
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        Option(metavar="ZONE", help="For times in names and headers that lack one: Europe/Oslo."),
     ] = None,
     jobs: Annotated[
         int | None, Option(min=1, max=4096, help="Files at once. Default: one for each core.")

@@ -8,11 +8,17 @@ from earmark.formats.documents import Document
 from earmark.formats.export import Export
 from earmark.inference.options import Options
 
+UNKNOWN = "(unknown)"
+
 
 def shown_label(summary: Document) -> str:
     if summary["label"] is not None:
         return printable(summary["label"])
-    return "(unknown)" if summary["probabilities"] else "(silent)"
+    return UNKNOWN if summary["probabilities"] else "(silent)"
+
+
+def _number(value: float | None, decimals: int = 3) -> str:
+    return "-" if value is None else f"{value:.{decimals}f}"
 
 
 class Plain(Export):
@@ -28,11 +34,12 @@ class Plain(Export):
     def _rows(self) -> Iterator[tuple[str, ...]]:
         summary = self._summary
         probability = summary["probabilities"].get(summary["label"])
-        yield summary["file"], shown_label(summary), f"{probability:.3f}" if probability else "-"
+        numbers = [_number(probability), _number(summary["unknown"])]
+        yield summary["file"], shown_label(summary), *numbers
         if self._brief:
             return
         for label, value in summary["probabilities"].items():
-            yield "", "class", label, f"{value:.3f}"
+            yield "", "class", label, _number(value)
         for event in chain.from_iterable(self._events.chunks()):
-            times = f"{event['start']:.3f}", f"{event['end']:.3f}"
-            yield "", "event", event["label"], f"{event['probability']:.3f}", *times
+            numbers = [_number(event[name]) for name in ("probability", "start", "end")]
+            yield "", "event", event["label"], *numbers, _number(event["snr_db"], decimals=1)

@@ -8,8 +8,9 @@ from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from earmark.cli.classify.plain import shown_label
+from earmark.cli.classify.plain import UNKNOWN, shown_label
 from earmark.cli.output import printable
+from earmark.formats.documents import Document
 from earmark.formats.export import Export
 from earmark.inference.options import Options
 
@@ -24,6 +25,12 @@ def clock(seconds: float) -> str:
     minutes, hundredths = divmod(round(seconds * 100), 6000)
     hours = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
     return f"{hours}:{hundredths / 100:05.2f}"
+
+
+def _probabilities(summary: Document) -> dict[str | None, float]:
+    """Of the classes, and under None of unknown sound, if the model estimates that."""
+    unknown = {} if summary["unknown"] is None else {None: summary["unknown"]}
+    return {**summary["probabilities"], **unknown}
 
 
 def _bar(probability: float, cells: int) -> str:
@@ -46,8 +53,8 @@ class Drawn(Export):
 
     def _line(self) -> Text:
         summary = self._summary
-        probability = summary["probabilities"].get(summary["label"])
-        label = Text(shown_label(summary), "dim" if probability is None else "bold")
+        probability = _probabilities(summary).get(summary["label"])
+        label = Text(shown_label(summary), "dim" if summary["label"] is None else "bold")
         label.truncate(20, overflow="ellipsis", pad=True)
         share = "" if probability is None else f"{probability:.0%}"
         bar = _bar(probability or 0, 10), "cyan"
@@ -60,9 +67,10 @@ class Drawn(Export):
         yield Text.assemble(printable(summary["file"]), ": ", (shown_label(summary), "bold"), facts)
         classes = _grid("left", "left", "right")
         cells = max(5, min(BAR_CELLS, self._terminal.width - LABEL_CELLS - 14))
-        for label, value in summary["probabilities"].items():
+        for label, value in _probabilities(summary).items():
             style = "cyan" if label == summary["label"] else "dim"
-            classes.add_row(_label(label), Text(_bar(value, cells), style), f"{value:.1%}")
+            name = _label(UNKNOWN if label is None else label)
+            classes.add_row(name, Text(_bar(value, cells), style), f"{value:.1%}")
         if classes.rows:
             yield from ("", classes)
         yield from self._timeline()
@@ -87,11 +95,12 @@ class Drawn(Export):
             marks = ((LEVELS[level], "green" if level else "dim") for level in tracks[label])
             timeline.add_row(_label(label), Text.assemble(*marks))
         timeline.add_row("", Text("0:00" + clock(duration).rjust(cells - 4), "dim"))
-        events = _grid("left", "right", "right", "right", "left")
+        events = _grid("left", "right", "right", "right", "right", "left")
         for event in islice(chain.from_iterable(self._events.chunks()), SHOWN_EVENTS):
             times = clock(event["start"]), f"to {clock(event['end'])}"
             when = Text(printable(event.get("start_time", "")), "dim")
-            events.add_row(_label(event["label"]), *times, f"{event['probability']:.0%}", when)
+            snr = f"SNR {event['snr_db']:.0f} dB"
+            events.add_row(_label(event["label"]), *times, f"{event['probability']:.0%}", snr, when)
         yield from ("", timeline, "", events)
         if count > SHOWN_EVENTS:
             yield Text(f"  and {count - SHOWN_EVENTS:,} more; --format csv lists them all", "dim")
