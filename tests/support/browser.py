@@ -44,7 +44,7 @@ def new_page(browser, **options):
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
         yield page
-    assert not faults
+    assert not faults, faults
 
 
 def overflows(page):

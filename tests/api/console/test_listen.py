@@ -1,6 +1,7 @@
 """Classifying files on the first page."""
 
 import io
+import json
 import re
 from pathlib import Path
 
@@ -115,6 +116,40 @@ def test_the_waveform_is_drawn_where_the_sound_is(page):
         )
     )
     assert [height > 50 for height in heights] == [False, True, False, True]
+
+
+def test_the_spectrogram_shows_each_tone_at_its_time_and_pitch(page, server):
+    time = np.arange(2 * RATE) / RATE
+    tones = np.concatenate([np.sin(2 * np.pi * hertz * time) / 2 for hertz in (500, 5000)])
+    early, late = (
+        classify(page, audio_file(tones))
+        .locator("canvas")
+        .evaluate(
+            """(canvas) => [0.3, 0.8].map((share) => {
+                const pen = canvas.getContext("2d");
+                const { data } = pen.getImageData(share * canvas.width, 80, 1, 128);
+                const opacities = data.filter((_, index) => index % 4 === 3);
+                return 1 - opacities.indexOf(Math.max(...opacities)) / 128;
+            })"""
+        )
+    )
+    path = "/classify?model=odd&format=ndjson&waveform=true"
+    line = next(server.client.post(path, content=audio_file()["buffer"]).iter_lines())
+    edges = json.loads(line)["spectrum"]["bands"]
+    heights = np.interp([500, 5000], edges, np.linspace(0, 1, len(edges)))
+    assert [early, late] == pytest.approx(heights, abs=0.03)
+
+
+def test_no_class_stands_out_for_a_sound_that_is_refused(page, server):
+    file = audio_file(np.sin(2 * np.pi * 1000 * np.arange(3 * RATE) / RATE) / 4)
+    expected = answer(server, file)
+    assert expected["label"] is None
+    page.select_option("#model", "starter")
+    result = classify(page, file)
+    expect(result.locator(".answer")).to_have_text("None of its classes")
+    expect(result.locator(".bars li").first).to_have_text(f"unknown{expected['unknown']:.0%}")
+    expect(result.locator(".tracks li").last).to_have_text("unknown")
+    expect(result.locator(".readout")).to_contain_text("0:00.0 · unknown")
 
 
 def test_dropped_files_are_all_classified_and_again_when_the_model_changes(page):

@@ -63,9 +63,10 @@ def test_a_take_outlasts_a_failed_upload_and_is_then_classified_and_plays(page):
 
 def test_live_events_are_counted_and_can_be_saved(page):
     press(page, "Listen live")
-    expect(page.locator(".bars li").first).to_be_visible()
+    expect(page.locator(".events li").last).to_contain_text("now")  # the tone has not ended
     press(page, "Stop")
     result = finished(page)
+    expect(result.locator(".events")).not_to_contain_text("now")
     labels = result.locator(".events .tag").all_text_contents()
     assert labels
     expect(result.locator("h3")).to_contain_text(f"{len(labels)} event")

@@ -113,9 +113,11 @@ def test_an_event_plays_to_its_end_from_the_list_or_its_lane(page, server):
 
 
 def test_the_playhead_reaches_the_end_although_no_repaint_falls_there(page):
-    result = classify(page, audio_file())
+    classify(page, audio_file())
     page.evaluate("() => { requestAnimationFrame = (paint) => setTimeout(paint, 700) }")
-    result.locator(".events button").last.press("Enter")
+    for key in ("End", "PageUp", " "):
+        page.get_by_role("slider", name="Timeline").press(key)
+    expect(page.get_by_role("button", name="Pause")).to_be_visible()
     expect_stop_at(page, 4)
 
 

@@ -3,23 +3,25 @@ import { Spectrogram } from "./spectrogram.js";
 
 const KEPT_PROBABILITY = 0.01; // anything less is under a pixel high
 const HEARD_PROBABILITY = 0.2;
+const ONSET_SECONDS = 3; // how long an onset waits for its event once its class has faded
 
 /** Stands for `unknown` among the classes. No class has an empty label. */
 export const UNKNOWN = "";
 export const nameOf = (label) => (label === UNKNOWN ? "unknown" : label);
 
-/** The probabilities of a frame or a summary, with `unknown` where it has one and is not silent. */
+/** The probabilities of a frame or a summary, with `unknown` where the model estimates it. */
 export const withUnknown = ({ probabilities, unknown }) =>
-  Number.isFinite(unknown) && Object.keys(probabilities).length
-    ? { ...probabilities, [UNKNOWN]: unknown }
-    : probabilities;
+  unknown === null ? probabilities : { ...probabilities, [UNKNOWN]: unknown };
 
 /** What one model has said about one recording so far. An hour takes about ten megabytes. */
 export class Analysis {
   frames = [];
   /** In the order of their starts. An event that is still being heard ends at Infinity. */
   events = [];
+  /** Each of those, with the time at which its class was last heard. */
   ongoing = new Map();
+  /** The model's own, by label. */
+  thresholds = {};
   /** The threshold that the events were asked for with, or null for the model's own. */
   threshold = null;
   /** The classes worth a track on the timeline, in the order in which they were first heard. */
@@ -37,7 +39,7 @@ export class Analysis {
   }
 
   thresholdOf(label) {
-    return label === UNKNOWN ? null : (this.threshold ?? this.summary?.thresholds?.[label]);
+    return label === UNKNOWN ? null : (this.threshold ?? this.thresholds[label]);
   }
 
   setEvents(events, threshold) {
@@ -52,6 +54,7 @@ export class Analysis {
     else if (item.type === "onset") this.#addEvent({ ...item, end: Infinity });
     else if (item.type === "event") this.#addEvent(item);
     else if (item.type === "summary") this.summary = item;
+    if (this.summary) this.#dropOngoing(() => true);
   }
 
   #addFrame(frame) {
@@ -63,22 +66,35 @@ export class Analysis {
       if (probability >= HEARD_PROBABILITY || name === label) this.heard.add(name);
     }
     this.frames.push({ middle: (start + end) / 2, label, probabilities: kept });
+
+    // An onset may come to nothing, as when a narrower class takes the sound over.
+    for (const event of this.ongoing.keys()) {
+      if (kept[event.label] >= this.thresholds[event.label] / 2) this.ongoing.set(event, end);
+    }
+    this.#dropOngoing((event) => start - this.ongoing.get(event) > ONSET_SECONDS);
   }
 
   #addEvent(event) {
-    const { events, ongoing } = this;
-    if (ongoing.has(event.label)) events.splice(events.lastIndexOf(ongoing.get(event.label)), 1);
-    if (event.end === Infinity) ongoing.set(event.label, event);
-    else ongoing.delete(event.label);
+    const { events } = this;
+    this.#dropOngoing(({ label, start }) => label === event.label && start < event.end);
+    if (event.end === Infinity) this.ongoing.set(event, this.duration);
     // An event is sent when it ends, so it may have started before the last few.
     events.splice(events.findLastIndex(({ start }) => start <= event.start) + 1, 0, event);
     this.heard.add(event.label);
   }
 
-  #addWaveform({ step, peaks, spectrum }) {
+  #dropOngoing(isOver) {
+    for (const event of [...this.ongoing.keys()].filter(isOver)) {
+      this.ongoing.delete(event);
+      this.events.splice(this.events.lastIndexOf(event), 1);
+    }
+  }
+
+  #addWaveform({ step, peaks, spectrum, thresholds }) {
+    if (thresholds) this.thresholds = thresholds;
     this.peaks.append(peaks.map((peak) => [peak]), step);
     for (const peak of peaks) this.loudest = Math.max(this.loudest, peak);
-    if (spectrum) (this.spectrogram ??= new Spectrogram(spectrum.bands)).append(spectrum);
+    (this.spectrogram ??= new Spectrogram(spectrum.bands)).append(spectrum);
   }
 
   /** The level and the time of the loudest moment between two times. */

@@ -84,7 +84,7 @@ const MAX_BACKLOG_SECONDS = 30;
 
 /** As `classify`, for live samples: `send` them, then `end`. `done` settles after the summary. */
 export function stream(sampleRate, model, onItem, signal) {
-  const query = { model, sample_rate: sampleRate, encoding: "f32le", waveform: true };
+  const query = { model, sample_rate: sampleRate, encoding: "f32le", waveform: true, onsets: true };
   const url = new URL(`stream?${new URLSearchParams(query)}`, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   // A WebSocket cannot send headers, and a subprotocol cannot hold every character.

@@ -36,12 +36,8 @@ export class EventList {
 
   #item(event) {
     const { label, start, end, probability, peak_dbfs: peak, snr_db: snr } = event;
-    const levels = [
-      Number.isFinite(peak) && `Peak ${peak.toFixed(0)} dBFS`,
-      Number.isFinite(snr) && `${snr.toFixed(0)} dB above its background`,
-    ];
-    const title = levels.filter(Boolean).join(", ");
-    const until = end === Infinity ? "now" : clock(end);
+    const title = end < Infinity ? `Peak ${peak} dBFS, ${snr} dB above its background` : "";
+    const until = end < Infinity ? clock(end) : "now";
     const play = element("button", { onclick: () => this.player.playEvent(event), title }, [
       labelTag(label, this.player),
       element("span.muted", {}, percent(probability)),

@@ -15,8 +15,8 @@ const details = (event) => [
   decimals(event.probability),
   event.start_time ?? "",
   event.end_time ?? "",
-  event.peak_dbfs?.toFixed(1) ?? "",
-  event.snr_db?.toFixed(1) ?? "",
+  event.peak_dbfs.toFixed(1),
+  event.snr_db.toFixed(1),
 ];
 
 function csv(events) {

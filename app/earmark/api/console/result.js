@@ -101,9 +101,11 @@ export class Result {
     this.node.ariaBusy = "false";
   }
 
-  #conclude({ model, audio, warnings }) {
+  #conclude(summary) {
+    const { model, audio, warnings } = summary;
     const version = `${model.name}:${model.version}`;
-    this.#showAnswer(this.analysis.summary.label, withUnknown(this.analysis.summary));
+    const isSilent = !Object.keys(summary.probabilities).length;
+    this.#showAnswer(summary.label, isSilent ? {} : withUnknown(summary));
     Object.assign(this.#version, { hidden: false, textContent: version });
     this.#facts.textContent = [
       clock(audio.duration),

@@ -24,7 +24,7 @@ export class Threshold {
   /** `analysis` is finished, and `model` is the version that made it. */
   constructor(analysis, file, model, signal, onChange) {
     Object.assign(this, { analysis, file, model, onChange });
-    const defaults = Object.values(analysis.summary.thresholds ?? { "": 0.5 });
+    const defaults = Object.values(analysis.thresholds);
     this.#original = { events: analysis.events, threshold: Math.max(...defaults) };
     this.isShared = new Set(defaults).size === 1;
     this.#slider.oninput = () => (this.#asked === null ? this.#ask() : this.#follow());

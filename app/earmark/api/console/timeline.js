@@ -65,7 +65,7 @@ export class Timeline {
       [start, span, surface.clientWidth, devicePixelRatio, getComputedStyle(surface).color],
       analysis.revision,
     ]);
-    if (state !== this.#painted) {
+    if (state !== this.#painted && surface.clientWidth) {
       this.#painted = state;
       this.#chooseTracks();
       plot(this.#canvas, analysis, this.#trackBottoms(), player);
