@@ -68,7 +68,7 @@ def text(html):
 def test_it_states_the_measured_figures_and_the_provenance():
     measured = metrics(["cat", "dog", "rain"])
     said = text(report(measured, provenance={"seed": 7, "recipe": {"gain_db": [-6, 6]}}))
-    assert "Event F1 0.80 95% interval 0.80 to 0.80 False events an hour 6.0" in page
+    assert "Event F1 0.80 95% interval 0.80 to 0.80 False events an hour 6.0" in said
     assert f"Clip accuracy {measured.accuracy:.1%} on 24 clips" in said
     assert f"Macro F1 {measured.macro_f1:.1%}" in said
     for result in measured.classes:
