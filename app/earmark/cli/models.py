@@ -1,24 +1,20 @@
 """`earmark models`."""
 
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from earmark.cli import model_views
+from earmark.cli import model_files, model_views
+from earmark.cli.model_files import Ref
 from earmark.cli.output import Json, note, print_json, report
 from earmark.cli.target import ApiKey, Url, administer
-from earmark.errors import Conflict, EarmarkError, InvalidInput
-from earmark.registry.names import PRODUCTION, Reference, check_name, check_share
-
-if TYPE_CHECKING:
-    from earmark.model.bundle import Bundle
+from earmark.errors import EarmarkError, InvalidInput
+from earmark.registry.names import PRODUCTION, Reference, check_share
 
 commands = typer.Typer(help="List, promote, roll back, export and import.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-Ref = Annotated[str, typer.Argument(metavar="REF", help="NAME, NAME@ALIAS or NAME:VERSION.")]
 Exact = Annotated[str, typer.Argument(metavar="NAME:VERSION")]
 Alias = Annotated[str, typer.Option(help="The alias to move.")]
 Force = Annotated[
@@ -131,53 +127,7 @@ def rollback(
     return None
 
 
-@commands.command()
-def export(
-    reference: Ref,
-    file: Annotated[Path, typer.Argument(dir_okay=False, help="The zip to write.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another file.")] = False,
-    as_json: Json = False,
-    url: Url = None,
-    key: ApiKey = None,
-) -> None:
-    """Write a version's bundle to one zip."""
-    from earmark.registry.storage import write_whole
-
-    if not file.parent.is_dir():
-        raise InvalidInput(f"There is no folder {file.parent}. Make it first.")
-    with administer(url, key) as registry:
-        version = registry.resolve(reference)
-        data = registry.export(version)
-    if file.exists() and not (file.is_file() and (overwrite or file.read_bytes() in (b"", data))):
-        raise Conflict(f"{file} exists. Choose another name, or add --overwrite.")
-    write_whole(file, data)
-    report(as_json, {**version.model_dump(), "file": file}, f"Wrote {version} to {file}.")
-
-
-@commands.command("import")
-def import_model(
-    source: Annotated[
-        str, typer.Argument(help="A bundle's zip or folder; or `yamnet`, or its .tflite file.")
-    ],
-    name: Annotated[str, typer.Option(help="The model that it becomes a version of.")],
-    ontology: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="For YAMNet: AudioSet's ontology.json."),
-    ] = None,
-    as_json: Json = False,
-    url: Url = None,
-    key: ApiKey = None,
-) -> None:
-    """Add a bundle, or Google's YAMNet, as a new version."""
-    check_name(name)
-    with administer(url, key) as registry:
-        version = registry.publish(name, _read(source, ontology))
-        serving = any(
-            model.name == name and model.aliases.get(PRODUCTION) == version.version
-            for model in registry.models()
-        )
-    next_step = "It is in production." if serving else f"Next: earmark models promote {version}"
-    report(as_json, version, f"Imported {version}. {next_step}")
+commands.add_typer(model_files.commands)
 
 
 @commands.command()
@@ -241,20 +191,3 @@ def _aliased(reference: str) -> tuple[str, str]:
     if version is not None:
         raise InvalidInput(f"Give an alias, as in {name}@{alias}, not a version.")
     return name, alias
-
-
-def _read(source: str, ontology: Path | None) -> "Bundle":
-    from earmark.importers.audioset import WITHOUT_IT
-    from earmark.importers.yamnet import import_yamnet, is_yamnet
-    from earmark.model import archive
-
-    if is_yamnet(source):
-        if not (bundle := import_yamnet(source, ontology)).manifest.ontology:
-            note(f"Warning: {WITHOUT_IT}")
-        return bundle
-    if ontology:
-        raise InvalidInput("--ontology is for YAMNet. A bundle already holds its own, or none.")
-    if Path(source).is_dir():
-        return archive.read_folder(Path(source))
-    with Path(source).open("rb") as file:
-        return archive.read_zip(file)
