@@ -10,13 +10,13 @@ import time
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+from earmark_trainer.fitting.frames import served_spans
 
 from benchmarks.pretrained import clips_of, parser, print_table, yamnet_file
 from earmark.arrays import Floats
 from earmark.importers.yamnet import import_yamnet
 from earmark.inference.aggregation import probabilities
 from earmark.runtime.runners import load_runner
-from earmark_trainer.fitting.frames import served_spans
 
 
 class LiteRT:

@@ -1,5 +1,6 @@
 import json
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -53,6 +54,87 @@ def test_a_frame_leaves_with_its_last_sample_and_its_version_stays(server):
                 pass
             assert line["end"] == end / 16000
         assert finish(socket)[-1]["model"] == {"name": "live", "version": 1}
+
+
+def admin(server, method, path, **body):
+    url = f"/admin/models/{path}"
+    return server.client.request(method, url, json=body, headers=ADMIN).raise_for_status()
+
+
+def play_a_second(socket):
+    """Returns the lines up to a frame."""
+    socket.send(pcm(sound(1, 8000)))
+    lines = [receive(socket)]
+    while lines[-1]["type"] != "frame":
+        lines.append(receive(socket))
+    return lines
+
+
+def test_an_onset_comes_while_its_sound_goes_on(server):
+    publish(server, "onsets", tiny_bundle())
+    with stream(server, "sample_rate=8000&model=onsets&onsets=true&threshold=0.01") as socket:
+        socket.send(pcm(sound(1, 8000)))
+        while (onset := receive(socket))["type"] != "onset":
+            assert onset["type"] == "frame"
+        assert onset.keys() == {"type", "start", "label", "probability"}
+        events = of_type(finish(socket), "event")
+    assert onset["label"] in [event["label"] for event in events]
+
+
+def test_a_following_stream_moves_with_its_alias_and_keeps_its_clock(server):
+    publish(server, "moving", tiny_bundle())
+    publish(server, "moving", tiny_bundle(("cat", "dog", "fox"), seed=1))
+    query = "sample_rate=8000&model=moving&threshold=0&start_time=2026-05-01T00:00:00Z"
+    with stream(server, f"{query}&follow=true&onsets=true&waveform=true", max_queue=None) as socket:
+        assert socket.response.headers["x-model"] == "moving:1"
+        lines = play_a_second(socket)
+        admin(server, "POST", "moving/promote", version=2)
+        socket.send(pcm(sound(1, 8000)))
+        while "fox" not in lines[-1].get("probabilities", ()):
+            lines.append(receive(socket))
+        admin(server, "POST", "moving/rollback")
+        socket.send(pcm(sound(1, 8000)))
+        *lines, summary = lines + finish(socket)
+    moves = [(line["version"], line["start"]) for line in of_type(lines, "model")]
+    assert moves == [(2, 1), (1, 2)]
+    frames = [(line["start"], len(line["probabilities"])) for line in of_type(lines, "frame")]
+    assert frames == [(s + hop / 4, 3 if s == 1 else 2) for s in range(3) for hop in range(3)]
+    for kind in ("onset", "event", "waveform"):
+        assert {int(line["start"]) for line in of_type(lines, kind)} == {0, 1, 2}
+    for line in of_type(lines, "event"):
+        clock = datetime.fromisoformat(line["start_time"]) - datetime(2026, 5, 1, tzinfo=UTC)
+        assert clock.total_seconds() == pytest.approx(line["start"], abs=0.01)
+    assert (summary["model"]["version"], summary["audio"]["duration"]) == (1, 3)
+
+
+@pytest.mark.parametrize("is_canary", [False, True])
+def test_a_rollback_closes_only_the_streams_that_its_alias_put_on_that_version(server, is_canary):
+    name = f"undone-{is_canary}"
+    for seed in (1, 2):
+        publish(server, name, tiny_bundle(seed=seed))
+    admin(server, "POST", f"{name}/promote", version=2, alias="staging")
+    with ExitStack() as stack:
+
+        def connect(suffix=""):
+            query = f"sample_rate=8000&model={name}{suffix}"
+            return stack.enter_context(stream(server, query, max_queue=None))
+
+        spared = [connect(), connect(":2"), connect("@staging")]
+        if is_canary:
+            admin(server, "PUT", f"{name}/canary", version=2, share=1 - 1e-9)
+        else:
+            admin(server, "POST", f"{name}/promote", version=2)
+        bad = connect()
+        admin(server, "POST", f"{name}/rollback")
+        with pytest.raises(ConnectionClosedError, match=r"1012.*rolled back"):
+            play_a_second(bad)
+        spared.append(connect())
+        admin(server, "POST", f"{name}/promote", version=2)
+        spared.append(connect())
+        admin(server, "POST", f"{name}/promote", version=1)  # which is no rollback
+        for socket, version in zip(spared, (1, 2, 2, 1, 2), strict=True):
+            play_a_second(socket)
+            assert finish(socket)[-1]["model"]["version"] == version
 
 
 def test_idle_streams_hold_no_threads_and_closed_ones_no_slots(server):

@@ -27,6 +27,7 @@ class ClassifyQuery(ModelQuery):
 class StreamQuery(ModelQuery):
     sample_rate: Annotated[int, Field(gt=0)]
     encoding: Encoding = "s16le"
+    follow: bool = False
 
 
 Query = TypeVar("Query", bound=ModelQuery)

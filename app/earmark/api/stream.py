@@ -12,15 +12,16 @@ from earmark.api.problems import problem_line
 from earmark.api.queries import StreamQuery, parse_query
 from earmark.api.uploads import stalled
 from earmark.api.waiting import admitted, model_for, next_bytes, running
-from earmark.errors import InvalidInput
+from earmark.errors import InvalidInput, Unavailable
 from earmark.serving.admission import Slot
 from earmark.serving.jobs import Chunks, Job
 from earmark.serving.live import LiveStream
+from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
 
 SUBPROTOCOL = "earmark"
 MIN_PACE = 0.5  # of real time; a slower stream lags, which matters only once all slots are taken
-NORMAL, REFUSED, FAILED, TRY_LATER = 1000, 1008, 1011, 1013
+NORMAL, REFUSED, FAILED, RECONNECT, TRY_LATER = 1000, 1008, 1011, 1012, 1013
 CLOSE_CODES = {429: TRY_LATER, 500: FAILED, 503: TRY_LATER}
 
 
@@ -44,17 +45,21 @@ class Stream:
                 await socket.accept()
                 await socket.send(problem_line(error, scope))
                 await socket.close(CLOSE_CODES.get(scope["state"]["status"], REFUSED))
-            else:
-                await socket.close(NORMAL)
 
     async def _serve(self, scope: Scope, socket: "_Socket") -> None:
         await self._access.require_user(scope)
         query = parse_query(StreamQuery, scope["query_string"])
         service = self._service
+        reference = query.model or service.pool.default.reference
         async with admitted(service.admission.streams, scope) as slot:
-            model = await model_for(service, scope, slot, query.model)
-            live = LiveStream(service, model, query, query.sample_rate, query.encoding)
-            job = service.new_job(slot.client, model)
+            live = LiveStream(
+                service,
+                await model_for(service, scope, slot, reference),
+                query,
+                query.sample_rate,
+                query.encoding,
+            )
+            job = service.new_job(slot.client, live.model)
             service.admission.end_outdated_streams()
             await socket.accept()
             while True:
@@ -66,14 +71,51 @@ class Stream:
                     break
                 is_due = live.add(data)
                 slot.progressed((live.seconds - seconds) / MIN_PACE)
-                if is_due:
-                    await self._run(scope, socket, slot, job, live.advance())
+                if not is_due:
+                    continue
+                if query.follow:
+                    job = await self._follow(scope, socket, slot, job, live, reference)
+                elif self._was_rolled_back(reference, live.model):
+                    await socket.close(RECONNECT, "Its version was rolled back. Connect again.")
+                    return
+                await self._run(scope, socket, slot, job, live.advance())
             if data.strip().lower() != "end":
                 raise InvalidInput(
                     "The only text message is `end`. Send audio as binary messages.",
                     code="invalid_message",
                 )
             await self._run(scope, socket, slot, job, live.finish())
+        await socket.close(NORMAL)
+
+    def _was_rolled_back(self, reference: str, model: LoadedModel) -> bool:
+        """Not before the good version has taken over here, or the client would get this again."""
+        pool = self._service.pool
+        is_withdrawn = pool.snapshot.was_rolled_back(reference, model.id.version)
+        return is_withdrawn and pool.has_left(reference, model)
+
+    async def _follow(
+        self,
+        scope: Scope,
+        socket: "_Socket",
+        slot: Slot,
+        job: Job,
+        live: LiveStream,
+        reference: str,
+    ) -> Job:
+        """Moves the stream if its alias has moved. Returns the job to go on with."""
+        service = self._service
+        if not service.pool.has_left(reference, live.model):
+            return job
+        try:
+            model = await model_for(service, scope, slot, reference)
+        except Unavailable:  # as requests do, it stays until the new version has loaded
+            slot.model = live.model.id
+            return job
+        await self._run(scope, socket, slot, job, live.leave_version())
+        with slot.waiting():
+            await socket.send(live.move_to(model))
+        service.admission.end_outdated_streams()
+        return service.new_job(slot.client, model)
 
     async def _run(
         self, scope: Scope, socket: "_Socket", slot: Slot, job: Job, chunks: Chunks
@@ -100,7 +142,9 @@ class _Socket:
             # A browser hangs up unless one of the subprotocols that it offered is chosen.
             offered = self._scope["subprotocols"]
             chosen = SUBPROTOCOL if SUBPROTOCOL in offered else next(iter(offered), None)
-            await self._post(type="websocket.accept", subprotocol=chosen)
+            model = self._scope["state"].get("model")
+            headers = [(b"x-model", f"{model.name}:{model.version}".encode())] if model else []
+            await self._post(type="websocket.accept", subprotocol=chosen, headers=headers)
 
     async def receive(self) -> bytes | str:
         try:
@@ -116,8 +160,8 @@ class _Socket:
         for line in lines.splitlines():
             await self._post(type="websocket.send", text=line.decode())
 
-    async def close(self, code: int) -> None:
-        await self._post(type="websocket.close", code=code)
+    async def close(self, code: int, reason: str = "") -> None:
+        await self._post(type="websocket.close", code=code, reason=reason)
 
     async def _post(self, **message: object) -> None:
         try:

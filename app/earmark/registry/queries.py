@@ -26,7 +26,25 @@ def registry_id(connection: sa.Connection) -> str:
 
 def snapshot(connection: sa.Connection) -> Snapshot:
     """The token is read first, so a change made meanwhile shows as a stale token next time."""
-    return Snapshot(token(connection), models(connection), unrevoked_keys(connection))
+    return Snapshot(
+        token(connection), models(connection), unrevoked_keys(connection), rolled_back(connection)
+    )
+
+
+def rolled_back(connection: sa.Connection) -> set[tuple[str, str, int]]:
+    """The versions that a rollback took off an alias, and that have not been put back on it."""
+    found, canaries = set[tuple[str, str, int]](), {}
+    query = sa.select(history.c["name", "alias", "action", "version", "previous"])
+    for name, alias, action, version, previous in connection.execute(query.order_by(history.c.id)):
+        if action in ("promote", "rollback", "canary"):
+            found.discard((name, alias, version))
+        if action == "canary":
+            canaries[name, alias] = version
+        elif action == "end_canary":
+            found.add((name, alias, canaries[name, alias]))
+        elif action == "rollback":
+            found.add((name, alias, previous))
+    return found
 
 
 def models(connection: sa.Connection) -> list[Model]:

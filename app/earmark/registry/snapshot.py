@@ -1,6 +1,6 @@
 """The whole registry at one moment, in memory. Servers answer from this, not from the database."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from itertools import islice
 
 from earmark.errors import NotFound
@@ -10,10 +10,17 @@ from earmark.registry.secret import hash_secret
 
 
 class Snapshot:
-    def __init__(self, token: str, models: Iterable[Model], keys: Mapping[str, Key]) -> None:
+    def __init__(
+        self,
+        token: str,
+        models: Iterable[Model],
+        keys: Mapping[str, Key],
+        rolled_back: Container[tuple[str, str, int]] = (),
+    ) -> None:
         self.token = token  # differs after every change
         self.models: Mapping[str, Model] = {model.name: model for model in models}
         self.keys = keys  # those not revoked, by the hash of their secret
+        self._rolled_back = rolled_back  # each a name, an alias and a version
         self._versions = {
             (version.name, version.version): version
             for model in self.models.values()
@@ -62,6 +69,11 @@ class Snapshot:
         name, alias, number = Reference.parse(reference)
         canary = self.model(name).canaries.get(alias) if number is None else None
         return (self._versions[name, canary.version], canary.share) if canary else None
+
+    def was_rolled_back(self, reference: str, version: int) -> bool:
+        """Whether a rollback took this version off the reference's alias, and it is still off."""
+        name, alias, number = Reference.parse(reference)
+        return number is None and (name, alias, version) in self._rolled_back
 
 
 def _some(items: Iterable[object], most: int = 20) -> str:

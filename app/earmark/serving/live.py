@@ -1,14 +1,17 @@
 """Live audio: raw PCM in as it arrives, and the lines of `ndjson` out."""
 
 from dataclasses import replace
+from datetime import timedelta
 from typing import Literal
 
 import numpy as np
+import orjson
 
 from earmark.classifier import Model, Stream
 from earmark.errors import InvalidAudio
 from earmark.formats.exports import Writer
 from earmark.inference.options import Options
+from earmark.inference.results import Update, rounded
 from earmark.serving.batcher import BatchedRunner
 from earmark.serving.jobs import Chunks
 from earmark.serving.model import LoadedModel
@@ -32,18 +35,14 @@ class LiveStream:
         sample_rate: int,
         encoding: Encoding,
     ) -> None:
-        manifest = model.bundle.manifest
-        self._model, self._limits, self._sample_rate = model, service.limits, sample_rate
+        self._batcher, self._limits = service.batcher, service.limits
+        self._options, self._sample_rate = options, sample_rate
         self._dtype = np.dtype("<i2" if encoding == "s16le" else "<f4")
-        served = Model(
-            model.bundle, BatchedRunner(service.batcher, model), model.id, service.limits
-        )
-        self._stream = Stream(served, sample_rate, options)
         self._writer = Writer("ndjson", options)
-        self._hop_seconds = manifest.hop_samples(options.overlap) / manifest.network.sample_rate
-        self._due_seconds = 0 if options.waveform else manifest.network.frame_seconds
         self._gathered = bytearray()
         self._bytes = 0
+        self._warnings: list[str] = []  # from the versions that it has left
+        self._start(model)
 
     @property
     def seconds(self) -> float:
@@ -70,21 +69,72 @@ class LiveStream:
                     "16-bit integers are s16le."
                 )
             update = self._stream.push(samples)
-            self._model.audio_seconds.inc(len(samples) / self._sample_rate)
+            self.model.audio_seconds.inc(len(samples) / self._sample_rate)
             if self._due_seconds:
                 self._due_seconds += len(update.table.starts) * self._hop_seconds
-            if written := self._writer.write(update):
+            if written := self._write(update):
                 yield written
+
+    def leave_version(self) -> Chunks:
+        """Its last frame, and the events that are still going on."""
+        yield self._write(self._stream.finish())
+        assert self._stream.summary
+        self._warnings += self._stream.summary.warnings
+
+    def move_to(self, model: LoadedModel) -> bytes:
+        """After `leave_version`. Returns the line that tells the client."""
+        self._start(model)
+        line = {"type": "model", **model.id._asdict(), "start": rounded(self._origin)}
+        return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
 
     def finish(self) -> Chunks:
         yield from self.advance()
         if not self.seconds:
             raise InvalidAudio("The stream ended with no audio. Send binary messages before `end`.")
-        yield self._writer.write(self._stream.finish())
+        yield from self.leave_version()
         summary = self._stream.summary
         assert summary
         if self._gathered:
-            summary.warnings.append("The stream ended within a sample. Check its `encoding`.")
-            summary = replace(summary, audio=replace(summary.audio, complete=False))
-        self._model.count(summary)
-        yield self._writer.write(summary)
+            self._warnings.append("The stream ended within a sample. Check its `encoding`.")
+        audio = replace(
+            summary.audio,
+            duration=rounded(self.seconds),
+            complete=not self._warnings,
+            start_time=self._options.start_time,
+        )
+        self.model.count(summary)
+        yield self._writer.write(replace(summary, audio=audio, warnings=self._warnings))
+
+    def _start(self, model: LoadedModel) -> None:
+        """The version hears the audio that is gathered, and all that follows."""
+        manifest, options = model.bundle.manifest, self._options
+        heard = (self._bytes - len(self._gathered)) // self._dtype.itemsize
+        self.model, self._origin = model, heard / self._sample_rate
+        if options.start_time:
+            start_time = options.start_time + timedelta(seconds=self._origin)
+            options = options.model_copy(update={"start_time": start_time})
+        served = Model(model.bundle, BatchedRunner(self._batcher, model), model.id, self._limits)
+        self._stream = Stream(served, self._sample_rate, options)
+        self._hop_seconds = manifest.hop_samples(options.overlap) / manifest.network.sample_rate
+        self._due_seconds = 0 if options.waveform else self._origin + manifest.network.frame_seconds
+
+    def _write(self, update: Update) -> bytes:
+        return self._writer.write(_delayed(update, self._origin) if self._origin else update)
+
+
+def _delayed(update: Update, seconds: float) -> Update:
+    """Each version counts time from where it took over, and the client from the stream's start."""
+
+    def later(time: float) -> float:
+        return rounded(time + seconds)
+
+    if waveform := update.waveform:
+        spectrum = waveform.spectrum._replace(start=later(waveform.spectrum.start))
+        waveform = waveform._replace(start=later(waveform.start), spectrum=spectrum)
+    return replace(
+        update,
+        frames=[replace(f, start=later(f.start), end=later(f.end)) for f in update.frames],
+        events=[replace(e, start=later(e.start), end=later(e.end)) for e in update.events],
+        onsets=[replace(onset, start=later(onset.start)) for onset in update.onsets],
+        waveform=waveform,
+    )

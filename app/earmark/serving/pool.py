@@ -116,6 +116,13 @@ class Pool:
                 self._follow()
             return route or self._routes[key]
 
+    def has_left(self, reference: str, model: LoadedModel) -> bool:
+        """Whether the reference's requests now go to other versions."""
+        try:
+            return model not in self.route(reference).models()
+        except NotFound:
+            return False
+
     def refresh(self) -> Future[None]:
         """Done once the registry has been read anew."""
         with self._lock:
