@@ -14,7 +14,8 @@ from typing import NamedTuple
 from earmark.runtime.runners import resolve_device
 from earmark.settings import Settings
 from earmark_trainer.fitting.recipe import Recipe, load_recipe
-from earmark_trainer.train import Job, experiment
+from earmark_trainer.progress import Watcher
+from earmark_trainer.train import Job, Run
 
 COMPARISON_EPOCHS = 60
 
@@ -80,7 +81,7 @@ TABLES = {
 
 
 def fold_accuracies(job: Job) -> list[float]:
-    return [100 * fold.accuracy for fold in experiment(job).folds]
+    return [100 * fold.accuracy for fold in Run(job, Watcher()).metrics().folds]
 
 
 def line(row: Row, folds: list[float]) -> str:
@@ -108,7 +109,7 @@ def main() -> None:
     def job(row: Row, dataset: Path) -> Job:
         epochs = arguments.epochs or row.recipe.epochs
         return Job(
-            dataset,
+            (dataset,),
             cache,
             row.architecture,
             recipe=row.recipe.model_copy(update={"epochs": epochs}),

@@ -1,118 +1,94 @@
-"""Events found in soundscapes that are mixed from held-out clips, scored with sed_eval.
+"""Events found in an hour from each of three sites, by heads on YAMNet with default options.
 
     pip install -e '.[accuracy]'
-    python -m benchmarks.events --data DATA [--dataset esc10]
+    python -m benchmarks.detection --data DATA [--tuning] [clips] [ambience] [annotated]
 
-A soundscape is a minute of wind or crickets from ESC-50, with eight clips laid over it at random,
-6 to 20 dB louder. Those for testing use only the last fold of either dataset. Two versions are
-built on YAMNet from the other folds: one from the plain clips, one from annotated soundscapes.
+The figures are `earmark evaluate`'s. The run fails unless sed_eval gives the same sharp F1.
 """
 
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-import soundfile
-from sed_eval.sound_event import EventBasedMetrics, SegmentBasedMetrics
+from sed_eval.sound_event import EventBasedMetrics
 
-from benchmarks.pretrained import RATE, clips_of, from_yamnet, parser, print_table
+from benchmarks.pretrained import from_yamnet, parser, print_table
+from benchmarks.sites import SITES, make_site
 from earmark import Model
-from earmark.arrays import Floats
-from earmark.inference.results import Event
-from earmark.model.bundle import Bundle
 from earmark.runtime.runners import load_runner
-from earmark_trainer.data.clips import Clips
-from earmark_trainer.fitting.transfer import Remembering
+from earmark_trainer.data.clips import load_clips
+from earmark_trainer.data.layouts.read import read_dataset
+from earmark_trainer.evaluation.events import (
+    COLLAR_SECONDS,
+    COLLAR_SHARE,
+    Tally,
+    event_results,
+    tally,
+)
+from earmark_trainer.evaluation.recordings import annotated
 from earmark_trainer.train import train
 
-SECONDS, EVENTS = 60, 8
-Soundscape = tuple[Floats, list[Event]]
+TRAINED_ON = ["clips", "ambience", "annotated"]
 
 
-def soundscapes(clips: Clips, ambience: Clips, count: int) -> Iterator[Soundscape]:
-    rng = np.random.default_rng(0)
-    for rows in np.resize(rng.permutation(len(clips)), (count, EVENTS)):
-        bed = _active(ambience.samples(int(rng.integers(len(ambience)))))
-        samples, events = np.resize(bed / bed.std() * np.float32(0.005), SECONDS * RATE), []
-        for row in rows:
-            sound = _active(clips.samples(row))
-            at = int(rng.integers(len(samples) - len(sound)))
-            gain = 0.005 * 10 ** (rng.uniform(6, 20) / 20) / sound.std()
-            samples[at : at + len(sound)] += gain * sound
-            label = clips.labels[clips.targets[row].argmax()]
-            events.append(Event(at / RATE, (at + len(sound)) / RATE, label, 1))
-        yield samples.clip(-1, 1), _merged(events)
+def measure(data: Path, site: Path, trained_on: str) -> list[float]:
+    datasets = [site / "clips", *([site / "annotated"] if trained_on == "annotated" else [])]
+    ambience = site / "field" if trained_on == "ambience" else None
+    job = replace(from_yamnet(data, *datasets), ambience=ambience, cache=site / "cache")
+    began = time.perf_counter()
+    trained = train(job)
+    seconds = time.perf_counter() - began
+    assert trained
+    model = Model(trained.bundle, load_runner(trained.bundle, "cpu"))
+    archive = annotated(load_clips(read_dataset(site / "archive"), model.sample_rate, job.cache))
+    counted = tally(model, archive, model.labels)
+    results = event_results(counted, model.labels, "recordings")
+    assert abs(results.sharp_f1 - sed_eval_f1(counted, model.labels)) < 1e-9
+    reported = trained.bundle.manifest.metrics["event_f1"]
+    assert isinstance(reported, float)
+    return [results.f1, results.sharp_f1, reported, results.missed, results.false, seconds]
 
 
-def _active(samples: Floats) -> Floats:
-    """From the first to the last sample within 30 dB of the peak."""
-    loud = np.flatnonzero(np.abs(samples) >= 0.03 * np.abs(samples).max())
-    return samples[loud[0] : loud[-1] + 1]
-
-
-def _merged(events: Sequence[Event]) -> list[Event]:
-    """Overlapping sounds of one class are one event."""
-    merged: list[Event] = []
-    for event in sorted(events, key=lambda event: (event.label, event.start)):
-        if merged and merged[-1].label == event.label and event.start <= merged[-1].end:
-            merged[-1] = replace(merged[-1], end=max(merged[-1].end, event.end))
-        else:
-            merged.append(event)
-    return merged
-
-
-def annotate(folder: Path, scapes: Iterator[Soundscape]) -> None:
-    """Each recording with its Audacity label track."""
-    for number, (samples, events) in enumerate(scapes):
-        soundfile.write(folder / f"{number}.wav", samples, RATE)
-        lines = [f"{event.start}\t{event.end}\t{event.label}\n" for event in events]
-        (folder / f"{number}.txt").write_text("".join(lines))
-
-
-def f1_scores(bundle: Bundle, scapes: Sequence[Soundscape]) -> Iterator[list[str]]:
-    """With the version's own thresholds, then with 0.5 for every class."""
-    labels = list(bundle.manifest.labels)
-    runner = Remembering(load_runner(bundle, "cpu"), bundle.manifest.network.frame_samples)
-    flat = replace(bundle, manifest=bundle.manifest.model_copy(update={"thresholds": None}))
-    for name, version in (("its own", bundle), ("0.5", flat)):
-        metrics = [
-            SegmentBasedMetrics(labels, time_resolution=1.0),
-            EventBasedMetrics(labels, t_collar=1.0),
-            EventBasedMetrics(labels, t_collar=0.2),
-        ]
-        for samples, truth in scapes:
-            found = Model(version, runner).classify(samples, RATE).events
-            for metric in metrics:
-                metric.evaluate(_listed(truth), _listed(found))
-        overall = [metric.results_overall_metrics()["f_measure"] for metric in metrics]
-        yield [name, *(f"{result['f_measure']:.1%}" for result in overall)]
-
-
-def _listed(events: Sequence[Event]) -> list[dict[str, float | str]]:
-    return [{"onset": e.start, "offset": e.end, "event_label": e.label} for e in events]
+def sed_eval_f1(counted: Tally, labels: tuple[str, ...]) -> float:
+    metrics = EventBasedMetrics(
+        list(labels), t_collar=COLLAR_SECONDS, percentage_of_length=COLLAR_SHARE
+    )
+    for recording in {outcome.recording for outcome in counted.outcomes}:
+        outcomes = [outcome for outcome in counted.outcomes if outcome.recording == recording]
+        sides = [(o.label, o.true) for o in outcomes], [(o.label, o.given) for o in outcomes]
+        listed = (
+            [{"event_label": label, "onset": at[0], "offset": at[1]} for label, at in side if at]
+            for side in sides
+        )
+        metrics.evaluate(*listed)
+    return float(metrics.results_overall_metrics()["f_measure"]["f_measure"])
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--dataset", default="esc10")
+    arguments.add_argument("trained_on", nargs="*", default=TRAINED_ON)
+    arguments.add_argument("--tuning", action="store_true", help="test on fold 3, not 4 and 5")
     options = arguments.parse_args()
-    clips, esc50 = clips_of(options.data / options.dataset), clips_of(options.data / "esc50")
-    ambience = esc50.subset(np.isin(esc50.labels, ["wind", "crickets"])[esc50.targets.argmax(1)])
-    tested, kept = (part.folds == part.folds.max() for part in (clips, ambience))
-    scapes = list(soundscapes(clips.subset(tested), ambience.subset(kept), 30))
-
-    job = from_yamnet(options.data, options.data / options.dataset)
-    versions = {"Plain clips": train(job)}
-    with tempfile.TemporaryDirectory() as name:
-        annotate(Path(name), soundscapes(clips.subset(~tested), ambience.subset(~kept), 40))
-        annotated = replace(job, dataset=Path(name), cache=Path(name) / ".cache")
-        versions["Annotated soundscapes"] = train(replace(annotated, cross_validate=True))
-    print_table(
-        ["Trained on", "Thresholds", "Segment F1", "Event F1, 1 s collar", "Event F1, 0.2 s"],
-        [[name, *row] for name, v in versions.items() if v for row in f1_scores(v, scapes)],
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        for name, site in SITES.items():
+            make_site(Path(folder, name), site, options.data / "esc50", tuning=options.tuning)
+        runs = {
+            (trained_on, name): measure(options.data, Path(folder, name), trained_on)
+            for trained_on, name in product(options.trained_on, SITES)
+        }
+    rows = []
+    for trained_on in options.trained_on:
+        figures = {name: runs[trained_on, name] for name in SITES}
+        figures["mean"] = np.mean(list(figures.values()), axis=0).tolist()
+        rows += [
+            [trained_on, name, *(f"{x:.2f}" for x in row[:3]), *(f"{x:.0f}" for x in row[3:])]
+            for name, row in figures.items()
+        ]
+    header = ["F1", "Sharp F1", "F1 that `train` reported", "Missed", "False", "Training, s"]
+    print_table(["Trained on", "Site", *header], rows)
 
 
 if __name__ == "__main__":

@@ -11,13 +11,13 @@ import numpy as np
 import soxr
 
 from benchmarks.pretrained import print_table
-from earmark import Model
 from earmark.arrays import Floats
 from earmark.networks.compact import SAMPLE_RATE
-from earmark.runtime.runners import load_runner, resolve_device
+from earmark.runtime.runners import resolve_device
 from earmark.settings import Settings
 from earmark_trainer.data.cache import FULL_SCALE
-from earmark_trainer.train import Job, tested_versions
+from earmark_trainer.progress import Watcher
+from earmark_trainer.train import Job, Run
 
 
 def quieter(samples: Floats) -> Floats:
@@ -47,22 +47,19 @@ def main() -> None:
     parser.add_argument("dataset", type=Path)
     dataset, settings = parser.parse_args().dataset, Settings()
     cache, device = settings.home.expanduser() / "cache", resolve_device(settings.device)
-    truth, answers = [], []
-    for bundle, clips in tested_versions(Job(dataset, cache, cross_validate=True, device=device)):
-        runner = load_runner(bundle, device)
+    run = Run(Job([dataset], cache, cross_validate=True, device=device), Watcher())
+    truth, tops, labels = [], [], []
+    for split in run.plan.tested:
+        model, clips = run.model(split), run.clips.subset(split.test)
         for index, target in enumerate(clips.targets):
             heard = [change(clips.samples(index)) for change in CHANGES.values()]
-            summaries = [
-                Model(bundle, runner).classify(samples, clips.sample_rate) for samples in heard
-            ]
-            answers.append([next(iter(summary.probabilities), "") for summary in summaries])
-            truth.append(clips.labels[target.argmax()])
-    tops = np.array(answers).T
-    rows = [
-        [name, f"{100 * np.mean(top == truth):.2f}", f"{100 * np.mean(top == tops[0]):.2f}"]
-        for name, top in zip(CHANGES, tops, strict=True)
-    ]
-    print_table(["Test clips", "Accuracy", "Same top class"], rows)
+            results = [model.classify(samples, clips.sample_rate) for samples in heard]
+            tops.append([next(iter(result.probabilities), "") for result in results])
+            labels.append([result.label or "" for result in results])
+            truth.append([clips.labels[target.argmax()]])
+    shares = [100 * np.mean(np.array(given) == truth, axis=0) for given in (tops, labels)]
+    rows = [[name, f"{a:.2f}", f"{b:.2f}"] for name, a, b in zip(CHANGES, *shares, strict=True)]
+    print_table(["Test clips", "Most probable class right", "Label right"], rows)
 
 
 if __name__ == "__main__":

@@ -20,8 +20,9 @@ from earmark.runtime.runners import resolve_device
 from earmark.runtime.torch.modules import PlainNetwork
 from earmark.settings import Settings
 from earmark_trainer.data.clips import Clips
+from earmark_trainer.data.mixing import Mixer
 from earmark_trainer.fitting.filters import fixed_filters
-from earmark_trainer.fitting.loop import fit
+from earmark_trainer.fitting.loop import Task, fit
 from earmark_trainer.fitting.recipe import load_recipe
 
 NETWORKS = ["abdoli-gammatone", "abdoli-16000", "compact"]
@@ -69,7 +70,9 @@ def main() -> None:
     print(f"{where}, PyTorch {torch.__version__}; frames a second\n")
     print("| Network | Plain loop | Earmark | Ratio |\n|---|--:|--:|--:|")
     for table in tables:
-        epochs = fit(table, data[table], None, RECIPE, seed=0, device=device).epochs
+        epochs = fit(
+            table, Task(data[table], RECIPE, Mixer(table.sample_rate, [], None), device=device)
+        ).epochs
         theirs = count / statistics.median(plain[table][1:])
         ours = count / statistics.median(record.seconds for record in epochs[1:])
         print(f"| `{table.architecture}` | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.1f} |")

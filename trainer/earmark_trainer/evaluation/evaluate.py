@@ -186,10 +186,10 @@ def _events(first: Tested, second: Tested) -> list[Disagreement]:
     )
     for side, tested in enumerate((first, second)):
         own = {new: old for old, new in tested.renamed.items()}
-        for recording, label, span, kind in tested.tally.outcomes if tested.tally else ():
-            if kind != "missed":
-                given[recording, own[label], kind == "found"][side].append(span)
-    found = [
+        for recording, label, true, found in tested.tally.outcomes if tested.tally else ():
+            if found:
+                given[recording, own[label], bool(true)][side].append(true or found)
+    differing = [
         Disagreement(
             file=file,
             start=only[0],
@@ -202,4 +202,4 @@ def _events(first: Tested, second: Tested) -> list[Disagreement]:
         for one, two in match(*sides)
         if not (one and two) and (only := one or two)
     ]
-    return sorted(found, key=lambda each: (each.file, each.start))
+    return sorted(differing, key=lambda each: (each.file, each.start))

@@ -26,7 +26,6 @@ COLLAR_SECONDS, COLLAR_SHARE = 0.2, 0.2  # of a sharp event's edges, as in DCASE
 SEGMENT_SECONDS = 60  # a real recording is resampled in such pieces, for the interval
 RESAMPLES = 1000
 MOST_CURVES = 1000  # with more classes, a curve for each would not fit in a manifest
-KINDS = "found", "missed", "false"
 
 Span = tuple[float, float]
 Counts = NDArray[np.int64]  # the last axis: found, missed, false, and found with sharp edges
@@ -43,12 +42,12 @@ class Timed(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Of an event that is true, or was given, or both, at the version's own thresholds."""
+    """An event that was found, missed or false, at the version's own thresholds."""
 
     recording: str
     label: str
-    span: Span
-    kind: str  # one of KINDS
+    true: Span | None
+    given: Span | None
 
 
 class Tally(NamedTuple):
@@ -208,7 +207,7 @@ def _tally(model: Model, recording: Timed, labels: Sequence[str]) -> Tally:
                 classes[row, column, kind] += 1
                 if not row and (span := true or found):
                     groups[keys[min(int(span[0] // SEGMENT_SECONDS), len(keys) - 1)]][kind] += 1
-                    outcomes.append(Outcome(recording.name, label, span, KINDS[kind]))
+                    outcomes.append(Outcome(recording.name, label, true, found))
     return Tally(seconds, groups, classes, outcomes)
 
 
