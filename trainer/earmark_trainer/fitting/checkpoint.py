@@ -1,5 +1,6 @@
 """A run's state on disk, which is whole whenever the run is killed."""
 
+import io
 import os
 import pickle
 import time
@@ -9,6 +10,7 @@ from typing import Any
 
 import torch
 
+from earmark.errors import Unavailable
 from earmark_trainer.fitting import distributed
 
 State = dict[str, Any]
@@ -40,11 +42,21 @@ class Checkpoint:
         if not self._path:
             return
         started = time.monotonic()
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        # In memory first: PyTorch reports a failed write as an error of its own, without the cause.
+        torch.save({"run": self._run, "state": state}, content := io.BytesIO())
         partial = self._path.with_name(f"{self._path.name}.{os.getpid()}.partial")
-        with partial.open("wb") as file:
-            torch.save({"run": self._run, "state": state}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._path)
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                file.write(content.getbuffer())
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self._path)
+        except OSError as error:
+            with suppress(OSError):
+                partial.unlink()
+            raise Unavailable(
+                f"A checkpoint cannot be written in {self._path.parent}: {error.strerror}. "
+                "Make room there, and run the same command again to resume."
+            ) from None
         self._next_save = started + (1 + WORK_PER_SAVE) * (time.monotonic() - started)

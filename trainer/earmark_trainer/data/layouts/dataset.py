@@ -29,6 +29,11 @@ class Entry:
     part: Part | None = None
     absent: tuple[str, ...] = ()  # classes that it was picked for not holding, as by `-dog`
 
+    @property
+    def classes(self) -> list[str]:
+        """Its labels and its annotations', with repeats."""
+        return [*self.labels, *(note.label for note in self.annotations or ())]
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -36,6 +41,7 @@ class Dataset:
     layout: str
     entries: list[Entry]
     skipped: dict[Path, str] = field(default_factory=dict)  # with the reason
+    empty: tuple[Path, ...] = ()  # class folders that hold no audio
 
 
 def label_key(label: str) -> str:

@@ -28,5 +28,9 @@ def part_mentioned(names: Iterable[str]) -> Part | None:
     return part_named(word for name in names for word in re.split(r"[\W\d_]", name))
 
 
+def is_split(name: str) -> bool:
+    return bool(part_named([name])) or fold_named([name]) is not None
+
+
 def fold_named(names: Iterable[str]) -> int | None:
     return next((int(match[1]) for match in map(FOLD.fullmatch, names) if match), None)

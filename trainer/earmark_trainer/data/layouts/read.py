@@ -18,7 +18,8 @@ from earmark.formats.tables import NotLabels
 from earmark_trainer.data.layouts.dataset import Dataset, Entry, is_background, label_key
 from earmark_trainer.data.layouts.files import as_text, part_mentioned
 from earmark_trainer.data.layouts.folders import read_folders
-from earmark_trainer.data.layouts.tables import Labelled, read_tables
+from earmark_trainer.data.layouts.mixed import with_class_folders
+from earmark_trainer.data.layouts.tables import Labelled, joined_entry, read_tables
 
 PROSE = ("readme", "license", "licence")  # which may well quote a table's header
 MEANT_AS_LABELS = re.compile(r"^meta(data)?\.|label|annotation|selection|esc50|urbansound8k")
@@ -27,16 +28,37 @@ MAX_LABEL_CHARACTERS = 200
 
 
 def read_datasets(paths: Sequence[Path]) -> Dataset:
-    """Several datasets as one, in any mix of layouts. A file keeps the first labels that it got."""
+    """Several datasets as one, in any mix of layouts. They must agree about a file they share."""
     datasets = [read_dataset(path) for path in paths]
-    entries = {entry.path: entry for each in reversed(datasets) for entry in each.entries}
-    reasons = {path: why for each in datasets for path, why in each.skipped.items()}
+    entries: dict[tuple[str, int], Entry] = {}
+    origins: dict[tuple[str, int], Path] = {}
+    for path, dataset in zip(paths, datasets, strict=True):
+        links = Counter[str]()  # several class folders of one dataset may link to a file
+        for entry in dataset.entries:
+            links[real := os.path.realpath(entry.path)] += 1
+            if (key := (real, links[real])) not in entries:
+                entries[key], origins[key] = entry, path
+            elif joined := joined_entry(entries[key], entry):
+                entries[key] = joined
+            else:
+                raise InvalidDataset(
+                    f"The datasets disagree about {entry.path}: {origins[key]} gives it "
+                    f"{_described(entries[key])}, and {path} gives it {_described(entry)}. "
+                    "Correct one of them, or take the file out of it."
+                )
+    used = {entry.path for each in datasets for entry in each.entries}
     return Dataset(
         datasets[0].root,
         " and ".join(dict.fromkeys(each.layout for each in datasets)),
         _tidy_labels(list(entries.values())),
-        {path: why for path, why in reasons.items() if path not in entries},
+        {path: why for each in datasets for path, why in each.skipped.items() if path not in used},
+        tuple(folder for each in datasets for folder in each.empty),
     )
+
+
+def _described(entry: Entry) -> str:
+    names = ", ".join(map(repr, sorted({*entry.classes}))) or "no class"
+    return f"{len(entry.annotations)} event(s) of {names}" if entry.annotations else names
 
 
 def read_unlabelled(folder: Path) -> Dataset:
@@ -83,7 +105,7 @@ def _from_table(path: Path, finder: Finder) -> Dataset:
 
 
 def _from_folder(finder: Finder) -> Dataset:
-    """Tables give the labels if there are any, and else the folders' names do."""
+    """Tables give the labels if there are any. Folders' names do without them, or beside events."""
     tables, passed_over = [], {}
     for path in finder.tables:
         try:
@@ -96,6 +118,10 @@ def _from_folder(finder: Finder) -> Dataset:
     if any(row.file or row.events for _, row in _rows(tables)):
         dataset = read_tables(tables, finder)
         _check_folders_are_not_meant(dataset, tables, finder)
+        if any(entry.annotations is not None for entry in dataset.entries):
+            dataset = with_class_folders(dataset, finder)
+            with_tables = {above for table, _ in tables for above in table.path.parents}
+            dataset = replace(dataset, empty=tuple(sorted({*dataset.empty} - with_tables)))
     elif meant and finder.audio:
         raise InvalidDataset(
             f"{meant[0]}: {passed_over[meant[0]]} "
@@ -123,10 +149,11 @@ def _check_folders_are_not_meant(dataset: Dataset, tables: list[Labelled], finde
     by_model = any(event.probability is not None for _, event in events)
     if not events or not (by_model or 2 * len(dataset.entries) < len(finder.audio)):
         return
-    classes = set()
+    clips, in_tables = [], {entry.path for entry in dataset.entries}
     with suppress(InvalidDataset):
-        classes = {label_key(name) for each in read_folders(finder).entries for name in each.labels}
-    for path, event in events if len(classes) > 1 else ():
+        clips = read_folders(finder).entries
+    classes = {label_key(name) for each in clips if each.path in in_tables for name in each.labels}
+    for path, event in events if len({name for each in clips for name in each.labels}) > 1 else ():
         if label_key(event.label) in classes:
             raise InvalidDataset(
                 f"The labels of {finder.root} may be the names of its folders, such as "
@@ -140,9 +167,8 @@ def _with_mentioned_parts(entries: list[Entry], finder: Finder) -> list[Entry]:
     chance, so it counts only if every file has one, and some are for training and some not."""
     parts, by_name = [], not any(entry.part for entry in entries)
     for entry in entries:
-        labels = [*entry.labels, *(each.label for each in entry.annotations or ())]
         part = part_mentioned([*finder.folders(entry.path), entry.path.stem if by_name else ""])
-        if not entry.part and (not part or part == part_mentioned(labels)):
+        if not entry.part and (not part or part == part_mentioned(entry.classes)):
             return entries
         parts.append(entry.part or part)
     if "train" not in parts or len({*parts}) < 2:
@@ -152,8 +178,7 @@ def _with_mentioned_parts(entries: list[Entry], finder: Finder) -> list[Entry]:
 
 def _tidy_labels(entries: list[Entry]) -> list[Entry]:
     """Each label takes its commonest spelling. Background is no label."""
-    counts = Counter(label for entry in entries for label in entry.labels)
-    counts.update(note.label for entry in entries for note in entry.annotations or ())
+    counts = Counter(label for entry in entries for label in entry.classes)
     if len(counts) > MAX_CLASSES:
         raise InvalidDataset(
             f"The dataset has {len(counts):,} labels, and the limit is {MAX_CLASSES:,}. "

@@ -44,7 +44,7 @@ def read_tables(tables: list[Labelled], finder: Finder) -> Dataset:
                 skipped[path] = f"{where} gives it no label. Use `background` for none."
             elif path not in entries:
                 entries[path], origins[path] = entry, table.path
-            elif joined := _joined(entries[path], entry, path in by_model):
+            elif joined := joined_entry(entries[path], entry, path in by_model):
                 entries[path] = joined
             else:
                 raise InvalidDataset(
@@ -110,7 +110,7 @@ def _part_of(table: Table, finder: Finder) -> Part | None:
     return part_named(finder.folders(table.path)) or mentioned
 
 
-def _joined(one: Entry, other: Entry, by_model: bool) -> Entry | None:
+def joined_entry(one: Entry, other: Entry, by_model: bool = False) -> Entry | None:
     """Two tables may say the same, or one may give the times of the other's labels. People, but
     not models, may also give each class its own table. Anything else gives None."""
     if one.annotations is None:
@@ -125,6 +125,7 @@ def _joined(one: Entry, other: Entry, by_model: bool) -> Entry | None:
     return replace(
         one,
         annotations=annotations,
+        absent=one.absent or other.absent,
         source=one.source or other.source,
         fold=other.fold if one.fold is None else one.fold,
         part=max(one.part, other.part, key=HELD_OUT_LAST.index),
@@ -132,8 +133,7 @@ def _joined(one: Entry, other: Entry, by_model: bool) -> Entry | None:
 
 
 def _classes(entry: Entry) -> set[str]:
-    labels = {*entry.labels, *(each.label for each in entry.annotations or ())}
-    return {label_key(label) for label in labels if not is_background(label)}
+    return {label_key(label) for label in entry.classes if not is_background(label)}
 
 
 def _times(entry: Entry) -> set[tuple[float, float, str]]:
