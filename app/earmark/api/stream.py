@@ -2,6 +2,7 @@
 faster than the model, or does not read its results, is held back by its own socket."""
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 
@@ -18,6 +19,8 @@ from earmark.serving.jobs import Chunks, Job
 from earmark.serving.live import LiveStream
 from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
+
+logger = logging.getLogger(__name__)
 
 SUBPROTOCOL = "earmark"
 MIN_PACE = 0.5  # of real time; a slower stream lags, which matters only once all slots are taken
@@ -79,6 +82,10 @@ class Stream:
                     await socket.close(RECONNECT, "Its version was rolled back. Connect again.")
                     return
                 await self._run(scope, socket, slot, job, live.advance())
+                if live.is_silent and not slot.is_silent:
+                    request_id = scope["state"]["request_id"]
+                    logger.warning("Stream %s, of %s, has no signal", request_id, slot.client)
+                slot.is_silent = live.is_silent
             if data.strip().lower() != "end":
                 raise InvalidInput(
                     "The only text message is `end`. Send audio as binary messages.",

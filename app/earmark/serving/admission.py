@@ -27,6 +27,7 @@ class Slot:
     client: str
     end: Callable[[Reason], None]  # interrupts the request, which then fails with this
     model: ModelId | None = None
+    is_silent: bool = False  # a stream whose microphone seems dead
     _lag_seconds: float = 0
     waiting_since: float | None = None
 
@@ -56,6 +57,7 @@ class Slots:
         self._limit, self._patience_seconds = limit, patience_seconds
         self.held: dict[Slot, None] = {}  # oldest first
         self._gauge = metrics.IN_FLIGHT.labels(kind)
+        metrics.SLOTS.labels(kind).set(limit)
         self._full = (
             f"The server is at its limit of {limit} {kind} at once (EARMARK_MAX_{kind.upper()})"
         )
@@ -93,6 +95,8 @@ class Admission:
         self.requests = Slots(settings.max_requests, "requests", UPLOAD_PATIENCE_SECONDS)
         self.streams = Slots(settings.max_streams, "streams", STREAM_PATIENCE_SECONDS)
         self._max_models = settings.max_models
+        streams = self.streams.held
+        metrics.SILENT_STREAMS.set_function(lambda: sum(slot.is_silent for slot in streams.copy()))
 
     def versions_in_use(self) -> set[ModelId]:
         slots = self.requests.held.copy() | self.streams.held.copy()  # any thread may ask

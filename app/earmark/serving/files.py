@@ -1,9 +1,10 @@
 """An uploaded file's way through the pipeline."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import BinaryIO, NamedTuple
 
+from earmark.arrays import Floats
 from earmark.audio.decode import Recording
 from earmark.formats.exports import Format, Writer, options_for
 from earmark.inference.classify import classify
@@ -23,6 +24,17 @@ class UploadedFile(NamedTuple):
     name: str | None  # as the client gave it; it may tell when the recording began
 
 
+class _WatchedRecording(Recording):
+    def __init__(self, service: Service, file: UploadedFile, model: LoadedModel) -> None:
+        super().__init__(file.content, service.limits, file.name)
+        self._drift = model.drift
+
+    def __iter__(self) -> Iterator[tuple[Floats, int]]:
+        for block in super().__iter__():
+            self._drift.count_audio(*block)
+            yield block
+
+
 def wait_in_line(service: Service, job: Job, file: UploadedFile) -> Chunks:
     def is_long() -> bool:
         """Only decoding tells: a header may say nothing, or not the truth."""
@@ -40,12 +52,14 @@ def wait_in_line(service: Service, job: Job, file: UploadedFile) -> Chunks:
 def classify_file(
     service: Service, job: Job, file: UploadedFile, model: LoadedModel, options: Options
 ) -> Generator[Update | Summary, None, None]:
-    with Recording(file.content, service.limits, file.name) as recording:
+    with _WatchedRecording(service, file, model) as recording:
         ahead = 2 * model.runner.workers
         for item in classify(recording, model.id, model.bundle, job, options, ahead):
             if isinstance(item, Summary):
                 model.audio_seconds.inc(item.audio.duration)
                 model.count(item)
+            else:
+                model.drift.count_frames(item.table)
             yield item
 
 

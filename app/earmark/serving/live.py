@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from earmark.classifier import Model, Stream
 from earmark.errors import InvalidAudio
@@ -13,6 +14,7 @@ from earmark.formats.exports import Writer
 from earmark.inference.options import Options
 from earmark.inference.results import Update, rounded
 from earmark.serving.batcher import BatchedRunner
+from earmark.serving.drift import DEAD_DBFS
 from earmark.serving.jobs import Chunks
 from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
@@ -20,6 +22,7 @@ from earmark.serving.service import Service
 Encoding = Literal["s16le", "f32le"]
 
 BLOCK_SECONDS = 8  # a long message is taken in pieces, so that others need not wait for all of it
+DEAD_SECONDS = 60
 LOUDEST = 16.0  # beyond this, floats are not on the scale of -1 to 1
 
 
@@ -41,12 +44,17 @@ class LiveStream:
         self._writer = Writer("ndjson", options)
         self._gathered = bytearray()
         self._bytes = 0
+        self._dead_seconds = 0.0
         self._warnings: list[str] = []  # from the versions that it has left
         self._start(model)
 
     @property
     def seconds(self) -> float:
         return self._bytes // self._dtype.itemsize / self._sample_rate
+
+    @property
+    def is_silent(self) -> bool:
+        return self._dead_seconds >= DEAD_SECONDS
 
     def add(self, data: bytes) -> bool:
         """Returns whether it is time to `advance`. A message may end within a sample."""
@@ -69,7 +77,7 @@ class LiveStream:
                     "16-bit integers are s16le."
                 )
             update = self._stream.push(samples)
-            self.model.audio_seconds.inc(len(samples) / self._sample_rate)
+            self._count_audio(samples)
             if self._due_seconds:
                 self._due_seconds += len(update.table.starts) * self._hop_seconds
             if written := self._write(update):
@@ -118,7 +126,16 @@ class LiveStream:
         self._hop_seconds = manifest.hop_samples(options.overlap) / manifest.network.sample_rate
         self._due_seconds = 0 if options.waveform else self._origin + manifest.network.frame_seconds
 
+    def _count_audio(self, pcm: NDArray[Any]) -> None:
+        seconds = len(pcm) / self._sample_rate
+        is_float = self._dtype.kind == "f"
+        samples = np.where(np.isfinite(pcm), pcm, 0) if is_float else pcm / np.float32(1 << 15)
+        is_dead = self.model.drift.count_audio(samples, self._sample_rate) <= DEAD_DBFS
+        self._dead_seconds = self._dead_seconds + seconds if is_dead else 0
+        self.model.audio_seconds.inc(seconds)
+
     def _write(self, update: Update) -> bytes:
+        self.model.drift.count_frames(update.table)
         return self._writer.write(_delayed(update, self._origin) if self._origin else update)
 
 

@@ -20,12 +20,19 @@ LATENCY = Histogram(
 )
 AUDIO = Counter("earmark_audio_seconds", "Audio classified", _VERSION)
 LABELS = Counter("earmark_results", "Recordings, by whether they got a label", [*_VERSION, "known"])
+FRAMES = Counter("earmark_frames", "Frames: labelled, unknown or silent", [*_VERSION, "kind"])
+FRAME_LABELS = Counter("earmark_frame_labels", "Labelled frames", [*_VERSION, "label"])
+LEVELS = Counter("earmark_level_seconds", "Audio, in bands of level", [*_VERSION, "dbfs"])
+CLIPPED = Counter("earmark_clipped_seconds", "Audio at full scale", _VERSION)
+SILENT_STREAMS = Gauge("earmark_silent_streams", "Open streams with no signal for a minute")
 BATCH_FRAMES = Histogram(
     "earmark_batch_frames", "Frames in a batch", _VERSION, buckets=(1, 4, 16, 64, 256, 1024, 4096)
 )
 BUSY = Counter("earmark_inference_seconds", "Time spent in the network", _VERSION)
 FAILED_BATCHES = Counter("earmark_failed_batches", "Batches that raised an error", _VERSION)
 LOADS = Counter("earmark_model_loads", "Attempts to load a version", ["outcome"])
+LOADS.labels("failed")  # Prometheus sees a rise only in a series that it has seen before
+SLOTS = Gauge("earmark_slots", "The most uploads and streams that can be admitted", ["kind"])
 IN_FLIGHT = Gauge("earmark_in_flight", "Uploads and streams admitted", ["kind"])
 QUEUE_DEPTH = Gauge(
     "earmark_queue_depth", "Work that waits for a thread or for the device", ["waits_for"]
