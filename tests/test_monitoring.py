@@ -1,4 +1,4 @@
-"""The alert rules under promtool, and the dashboard's queries in a Prometheus that scrapes a server."""
+"""The alert rules under promtool, and the dashboard's queries in a real Prometheus."""
 
 import json
 import math
