@@ -25,6 +25,11 @@ class _Run:
     hits: list[Hit] = field(default_factory=list)  # those that are not measured yet
     background: Floats | None = None
     beside_child: bool = False
+    has_onset: bool = False
+
+    @property
+    def is_fringe(self) -> bool:
+        return self.beside_child and self.end - self.start <= FRINGE_SECONDS
 
 
 class EventFinder:
@@ -88,7 +93,7 @@ class EventFinder:
             )
             if is_over or index in covered:
                 del self._runs[index]
-                if not run.beside_child or run.end - run.start > FRINGE_SECONDS:
+                if not run.is_fringe:
                     self._measure(index, run)
         for index, hit in heard.items():
             if self._reported[index] and index not in covered:
@@ -103,14 +108,13 @@ class EventFinder:
     def _extend(self, index: int, hit: Hit) -> None:
         if not (run := self._runs.get(index)):
             run = self._runs[index] = _Run(hit.start, beside_child=index in self._covered)
-            if self._options.onsets and not run.beside_child:
-                start = self._edges.sounds([hit], self._edges.background([hit]))[0].start
-                start = max(start, self._ends.get(index, 0))
-                self._onsets.append(
-                    Onset(rounded(start), self._names[index], rounded(hit.probability))
-                )
         run.end = hit.end
         run.hits.append(hit)
+        if self._options.onsets and not (run.has_onset or run.is_fringe):
+            run.has_onset, first = True, run.hits[:1]
+            start = self._edges.sounds(first, self._edges.background(first))[0].start
+            start = max(start, self._ends.get(index, 0))
+            self._onsets.append(Onset(rounded(start), self._names[index], rounded(hit.probability)))
         if hit.end - run.hits[0].start >= MEASURED_SECONDS:
             self._measure(index, run)
 
