@@ -1,0 +1,1 @@
+"""A microphone or a camera's feed in; webhooks and MQTT out."""
