@@ -12,7 +12,8 @@ import httpx
 import pytest
 import yaml
 
-from tests.support.clients import CLIP, stream
+from tests.support.clients import CLIP, publish, stream
+from tests.support.registries import tiny_bundle
 from tests.support.server import ADMIN, ADMIN_KEY, eventually, serve
 from tests.support.services import free_ports, program, running, succeeds
 from tests.support.sounds import pcm, sound
@@ -137,6 +138,9 @@ def test_every_panel_has_data_and_every_rule_its_series(watched):
     server, query = watched
     selectors = re.findall(r"earmark_\w+(?:\{.*?\})?", " ".join(rule["expr"] for rule in ALERTS))
     lacking = {*QUERIES, *(each for each in selectors if "status" not in each)}
+    number = publish(server, "starter", tiny_bundle())["version"]
+    path = "/admin/models/starter/shadow"
+    server.client.put(path, json={"version": number}, headers=ADMIN).raise_for_status()
 
     def all_have_data():
         server.client.post("/classify?threshold=0", content=CLIP, headers=ADMIN).raise_for_status()

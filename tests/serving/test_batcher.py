@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from earmark.serving.batcher import Batcher
 from earmark.serving.model import LoadedModel
 from tests.support.server import eventually
 
+BUNDLE = SimpleNamespace(manifest=SimpleNamespace(labels=()))
+
 POISON = -1
 
 
@@ -23,7 +26,7 @@ class Device(Runner):
         self.batch_samples = batch_samples
         self.batches, self.threads = [], []
         self.gate = threading.Semaphore(0 if gated else 10**9)
-        self.model = LoadedModel(ModelId("fake", 1), None, self)
+        self.model = LoadedModel(ModelId("fake", 1), BUNDLE, self)
 
     def score(self, spans):
         values = np.concatenate([span.samples[span.starts] for span in spans])

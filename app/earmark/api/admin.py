@@ -63,6 +63,13 @@ class CanaryPromotion(Promotion):
     share: float = Field(gt=0, lt=1, description="Of the alias's requests")
 
 
+class ShadowStart(Move):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"version": 2}]})
+
+    version: int = Field(ge=1, strict=True)
+    share: float = Field(1, gt=0, le=1, description="Of the alias's requests")
+
+
 class KeyRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -129,7 +136,7 @@ def download_version(service: TheService, name: Name, version: Number) -> Respon
 async def delete_version(
     request: Request, service: TheService, name: Name, version: Number
 ) -> Change:
-    """Refused while an alias or a canary uses it. Its number is never used again."""
+    """Refused while an alias, a canary or a shadow uses it. Its number is never used again."""
     return await _change(service, service.registry.delete, name, version, actor=request.state.key)
 
 
@@ -167,6 +174,21 @@ async def rollback(
 async def start_canary(request: Request, name: Name, body: CanaryPromotion) -> Change:
     """Send a share of an alias's requests to a candidate, after the checks of a promotion."""
     return await _promote(request, name, body)
+
+
+@router.put("/models/{name}/shadow")
+async def start_shadow(
+    request: Request, service: TheService, name: Name, body: ShadowStart
+) -> Change:
+    """Let a candidate also hear an alias's requests, when the server is idle. It answers none."""
+    return await _checked(request, service.registry.start_shadow, name, **dict(body))
+
+
+@router.delete("/models/{name}/shadow")
+async def end_shadow(
+    request: Request, service: TheService, name: Name, alias: Word = PRODUCTION
+) -> Change:
+    return await _change(service, service.registry.end_shadow, name, alias, actor=request.state.key)
 
 
 @router.delete("/models/{name}/aliases/{alias}")

@@ -58,7 +58,8 @@ class Classify:
         model = await model_for(self.service, scope, client.slot, query.model, ROOM_SECONDS)
         if query.label or query.exclude or query.threshold:  # a typo should not cost an upload
             Labeller(model.bundle.manifest, query)
-        file = UploadedFile(await upload.read(scope, client.receive), upload.name)
+        content = await upload.read(scope, client.receive)
+        file = UploadedFile(content, upload.name, self.service.shadows.begin(query.model))
         job = self.service.new_job(client.slot.client, model)
         async with running(job, self.work(job, file, model, query)):
             watcher = asyncio.create_task(client.end_on_disconnect())
@@ -66,6 +67,7 @@ class Classify:
                 await _answer(job, MEDIA_TYPES[query.format], client)
             finally:
                 watcher.cancel()
+        self.service.shadows.compare_later(file.clip)
 
 
 async def _answer(job: Job, media_type: str, client: "_Client") -> None:

@@ -46,7 +46,7 @@ class HuggingFace(Classify):
             if is_json:
                 audio = cast(BinaryIO, stack.enter_context(SpooledTemporaryFile(MEMORY_BYTES)))
                 query = _apply(_unpack(file.content, audio), query, model)
-                file = UploadedFile(audio, None)
+                file = file._replace(content=audio, name=None)
             yield from wait_in_line(self.service, job, file)
             items = classify_file(self.service, job, file, model, query)
             stack.callback(items.close)

@@ -10,7 +10,8 @@ from earmark.api.routing import Name, Number, TheService, UserRoute
 from earmark.api.waiting import refresh
 from earmark.errors import NotFound
 from earmark.model.manifest import Manifest
-from earmark.registry.records import Key, Model, Version
+from earmark.registry.records import Key, Model, ShadowReport, Version
+from earmark.serving import shadows
 
 # Anyone may have written a report, so it runs no script, loads nothing and has no origin.
 REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -55,6 +56,12 @@ async def list_models(request: Request, service: TheService) -> Models:
 async def get_model(service: TheService, name: AllowedName) -> Model:
     await refresh(service.pool)
     return service.pool.snapshot.model(name)
+
+
+@router.get("/models/{name}/shadows")
+def get_shadows(request: Request, service: TheService, name: AllowedName) -> list[ShadowReport]:
+    """How often each shadow has agreed with its alias on this server, and where it has not."""
+    return shadows.reports(service.pool.snapshot.model(name), request.app.state.metrics.collect())
 
 
 @router.get("/models/{name}/versions/{version}")

@@ -58,6 +58,7 @@ class Stream:
             live = LiveStream(
                 service,
                 await model_for(service, scope, slot, reference),
+                reference,
                 query,
                 query.sample_rate,
                 query.encoding,
@@ -77,7 +78,7 @@ class Stream:
                 if not is_due:
                     continue
                 if query.follow:
-                    job = await self._follow(scope, socket, slot, job, live, reference)
+                    job = await self._follow(scope, socket, slot, job, live)
                 elif self._was_rolled_back(reference, live.model):
                     await socket.close(RECONNECT, "Its version was rolled back. Connect again.")
                     return
@@ -101,16 +102,10 @@ class Stream:
         return is_withdrawn and pool.has_left(reference, model)
 
     async def _follow(
-        self,
-        scope: Scope,
-        socket: "_Socket",
-        slot: Slot,
-        job: Job,
-        live: LiveStream,
-        reference: str,
+        self, scope: Scope, socket: "_Socket", slot: Slot, job: Job, live: LiveStream
     ) -> Job:
         """Moves the stream if its alias has moved. Returns the job to go on with."""
-        service = self._service
+        service, reference = self._service, live.reference
         if not service.pool.has_left(reference, live.model):
             return job
         try:

@@ -14,8 +14,11 @@ if TYPE_CHECKING:
         PromotionPlan,
         Pruning,
         RollbackPlan,
+        ShadowReport,
         Version,
     )
+
+DISAGREEMENTS_SHOWN = 10
 
 
 def print_models(models: Sequence["Model"]) -> None:
@@ -58,6 +61,22 @@ def print_version(version: "Version", manifest: "Manifest") -> None:
     )
     print_table(("version", str(version)), rows)
     _print_warnings(version, version.warnings)
+
+
+def print_shadow(name: str, report: "ShadowReport") -> None:
+    shadow, current = f"{name}:{report.version}", f"{name}:{report.against}"
+    say(f"{shadow} shadows {_percent(report.share)} of {report.alias}.")
+    if report.agreement is None:
+        say("No clip has been compared yet.")
+    else:
+        say(f"It agrees with {current} on {report.agreement:.1%} of {report.compared:,} clips.")
+    if report.skipped:
+        say(f"Clips that the server was too busy for: {report.skipped:,}.")
+    if report.failed:
+        say(f"Clips on which the comparison failed: {report.failed:,}. See the server's log.")
+    if pairs := report.disagreements[:DISAGREEMENTS_SHOWN]:
+        rows = ((pair.label, pair.shadow_label, pair.clips) for pair in pairs)
+        print_table((f"VERSION {report.against}", f"VERSION {report.version}", "CLIPS"), rows)
 
 
 def print_promotion(change: "Change") -> None:
@@ -104,6 +123,8 @@ def describe(change: "Change") -> str:
         "rollback": f"Rolled {alias} back to {version}{before}",
         "canary": f"Gave {version} {_percent(change.share or 0)} of {alias} as a canary",
         "end_canary": f"Ended the canary: {version} answers all of {alias}",
+        "shadow": f"Let {version} shadow {_percent(change.share or 0)} of {alias}",
+        "end_shadow": f"Ended {version}'s shadowing of {alias}",
         "unalias": f"Removed the alias {alias} from {version}",
         "delete": f"Deleted {version}",
     }[change.action]
@@ -141,6 +162,7 @@ def _aliases(model: "Model", number: int) -> str:
         for alias, canary in model.canaries.items()
         if canary.version == number
     ]
+    names += [f"shadow of {a}" for a, shadow in model.shadows.items() if shadow.version == number]
     return ", ".join(sorted(names))
 
 

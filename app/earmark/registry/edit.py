@@ -70,6 +70,18 @@ class Edit:
             raise Conflict(f"{self._name}@{plan.alias} was changed meanwhile. Look, and try again.")
         return self._apply(**plan.model_dump(exclude={"name", "canary"}))
 
+    def start_shadow(self, version: int, alias: str, share: float) -> Change:
+        self.check_promotion(version, alias, share)
+        warnings = self._now.version(self._name, version).warnings
+        return self._apply(
+            action="shadow", version=version, alias=alias, share=share, warnings=warnings
+        )
+
+    def end_shadow(self, alias: str) -> Change:
+        if not (shadow := self._model.shadows.get(alias)):
+            raise Conflict(f"{self._name}@{alias[:100]} has no shadow to end.")
+        return self._apply(action="end_shadow", version=shadow.version, alias=alias)
+
     def unalias(self, alias: str) -> Change:
         number = self._now.aliased(self._name, alias).version
         return self._apply(action="unalias", version=number, alias=alias, previous=number)
@@ -81,6 +93,13 @@ class Edit:
             if used == version:
                 raise Conflict(
                     f"{self._name}@{alias} uses {doomed}. Move or remove that alias first.",
+                    code="version_in_use",
+                )
+        for alias, shadow in self._model.shadows.items():
+            if shadow.version == version:
+                raise Conflict(
+                    f"{doomed} is the shadow of {self._name}@{alias}. End that first, with"
+                    " `earmark models end-shadow`.",
                     code="version_in_use",
                 )
         return self._apply(action="delete", version=version, warnings=warnings)

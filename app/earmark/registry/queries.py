@@ -6,8 +6,9 @@ from itertools import groupby
 import sqlalchemy as sa
 
 from earmark.registry.database import check_revision
+from earmark.registry.history import replay
 from earmark.registry.keys import unrevoked_keys
-from earmark.registry.records import Canary, Change, Model, Version
+from earmark.registry.records import Canary, Change, Model, Shadow, Version
 from earmark.registry.snapshot import Snapshot
 from earmark.registry.tables import alembic_version, aliases, history, state, versions
 
@@ -26,25 +27,16 @@ def registry_id(connection: sa.Connection) -> str:
 
 def snapshot(connection: sa.Connection) -> Snapshot:
     """The token is read first, so a change made meanwhile shows as a stale token next time."""
-    return Snapshot(
-        token(connection), models(connection), unrevoked_keys(connection), rolled_back(connection)
-    )
+    current, past = token(connection), replay(connection)
+    listed = [_with_shadows(each, past.shadows.get(each.name, {})) for each in models(connection)]
+    return Snapshot(current, listed, unrevoked_keys(connection), past.rolled_back)
 
 
-def rolled_back(connection: sa.Connection) -> set[tuple[str, str, int]]:
-    """The versions that a rollback took off an alias, and that have not been put back on it."""
-    found, canaries = set[tuple[str, str, int]](), {}
-    query = sa.select(history.c["name", "alias", "action", "version", "previous"])
-    for name, alias, action, version, previous in connection.execute(query.order_by(history.c.id)):
-        if action in ("promote", "rollback", "canary"):
-            found.discard((name, alias, version))
-        if action == "canary":
-            canaries[name, alias] = version
-        elif action == "end_canary":
-            found.add((name, alias, canaries[name, alias]))
-        elif action == "rollback":
-            found.add((name, alias, previous))
-    return found
+def _with_shadows(model: Model, shadows: dict[str, Shadow]) -> Model:
+    """Leaves out one whose alias or version has gone since the history was read."""
+    numbers = {version.version for version in model.versions}
+    left = {a: s for a, s in shadows.items() if a in model.aliases and s.version in numbers}
+    return model.model_copy(update={"shadows": left})
 
 
 def models(connection: sa.Connection) -> list[Model]:

@@ -10,7 +10,17 @@ from earmark.errors import Forbidden
 from earmark.model.bundle import Bundle
 from earmark.model.manifest import Manifest
 
-Action = Literal["publish", "promote", "rollback", "canary", "end_canary", "unalias", "delete"]
+Action = Literal[
+    "publish",
+    "promote",
+    "rollback",
+    "canary",
+    "end_canary",
+    "shadow",
+    "end_shadow",
+    "unalias",
+    "delete",
+]
 
 STORED_FILE = re.compile(r"[0-9a-f]{64}\.(zip|clips)")
 MAX_WARNINGS, MAX_WARNING_CHARACTERS = 20, 1000  # every listing carries them
@@ -107,12 +117,38 @@ class Canary(Record):
     share: float
 
 
+class Shadow(Record):
+    """A candidate that also hears a share of an alias's requests, and answers none."""
+
+    version: int
+    share: float
+
+
+class Disagreement(Record):
+    label: str = Field(description="That of the alias's version, or (none)")
+    shadow_label: str = Field(description="Both labels are (other) for the sum of the rare pairs")
+    clips: int
+
+
+class ShadowReport(Shadow):
+    """How a shadow has done on one server, since that server started."""
+
+    alias: str
+    against: int = Field(description="The alias's version")
+    compared: int = Field(description="Clips, not counting silent ones")
+    agreement: float | None = Field(description="The share of them that got the same label")
+    skipped: int = Field(description="Clips that the server was too busy for")
+    failed: int
+    disagreements: list[Disagreement] = Field(description="Most frequent first")
+
+
 class Model(Record):
     """A name with its versions, oldest first."""
 
     name: str
     aliases: dict[str, int]
     canaries: dict[str, Canary] = Field(description="By alias")
+    shadows: dict[str, Shadow] = Field({}, description="By alias")
     versions: tuple[Version, ...]
 
 
@@ -169,7 +205,7 @@ class Change(Record):
     version: int = Field(description="The version acted on, or that the alias was moved to")
     alias: str | None = None
     previous: int | None = Field(None, description="Where the alias pointed before")
-    share: float | None = Field(None, description="A canary's share of the requests")
+    share: float | None = Field(None, description="A canary's or a shadow's share of requests")
     forced: bool = False
     overridden: str = Field("", description="The objections that force set aside")
     comparison: Comparison | None = Field(None, description="Of a promotion or a canary")

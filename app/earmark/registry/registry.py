@@ -8,7 +8,7 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from earmark.errors import Conflict, InvalidBundle, PromotionRefused, Unavailable
+from earmark.errors import Conflict, InvalidBundle, InvalidInput, PromotionRefused, Unavailable
 from earmark.model import archive
 from earmark.model.bundle import Bundle
 from earmark.model.manifest import Manifest
@@ -191,6 +191,30 @@ class Registry:
                 edit.expect(alias, expected_version)
                 if change := edit.promote(plan, share, force):
                     return change
+
+    def start_shadow(
+        self,
+        name: str,
+        version: int,
+        *,
+        alias: str = PRODUCTION,
+        share: float = 1,
+        expected_version: int | None = None,
+        reason: str = "",
+        actor: str,
+        check: Check,
+    ) -> Change:
+        """A shadow answers no request, so it only has to load. It ends when the alias moves."""
+        if not 0 < share <= 1:
+            raise InvalidInput(f"A shadow's share is above 0 and at most 1, not {share}.")
+        self._load(self.snapshot().version(name, version), check)
+        with self._editing(name, actor, reason) as edit:
+            edit.expect(alias, expected_version)
+            return edit.start_shadow(version, alias, share)
+
+    def end_shadow(self, name: str, alias: str, *, actor: str) -> Change:
+        with self._editing(name, actor, "") as edit:
+            return edit.end_shadow(alias)
 
     def plan_rollback(self, name: str, *, alias: str = PRODUCTION) -> RollbackPlan:
         with self._database.read() as connection:

@@ -70,6 +70,12 @@ class Snapshot:
         canary = self.model(name).canaries.get(alias) if number is None else None
         return (self._versions[name, canary.version], canary.share) if canary else None
 
+    def shadow(self, reference: str) -> tuple[Version, float] | None:
+        """The candidate that also hears a share of a reference's requests, and that share."""
+        name, alias, number = Reference.parse(reference)
+        shadow = self.model(name).shadows.get(alias) if number is None else None
+        return (self._versions[name, shadow.version], shadow.share) if shadow else None
+
     def was_rolled_back(self, reference: str, version: int) -> bool:
         """Whether a rollback took this version off the reference's alias, and it is still off."""
         name, alias, number = Reference.parse(reference)

@@ -14,6 +14,7 @@ from earmark.serving.admission import check_disk
 from earmark.serving.jobs import Chunks, Job
 from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
+from earmark.serving.shadows import Clip
 
 BLOCKS_BETWEEN_DISK_CHECKS = 8
 SHORT_SECONDS, SHORT_BLOCKS = 15, 50
@@ -22,16 +23,19 @@ SHORT_SECONDS, SHORT_BLOCKS = 15, 50
 class UploadedFile(NamedTuple):
     content: BinaryIO
     name: str | None  # as the client gave it; it may tell when the recording began
+    clip: Clip | None = None  # gathers the recording's start for a shadow
 
 
 class _WatchedRecording(Recording):
     def __init__(self, service: Service, file: UploadedFile, model: LoadedModel) -> None:
         super().__init__(file.content, service.limits, file.name)
-        self._drift = model.drift
+        self._drift, self._clip = model.drift, file.clip
 
     def __iter__(self) -> Iterator[tuple[Floats, int]]:
         for block in super().__iter__():
             self._drift.count_audio(*block)
+            if self._clip:
+                self._clip.add(*block)
             yield block
 
 

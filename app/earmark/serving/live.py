@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from earmark.arrays import Floats
 from earmark.classifier import Model, Stream
 from earmark.errors import InvalidAudio
 from earmark.formats.exports import Writer
@@ -18,6 +19,7 @@ from earmark.serving.drift import DEAD_DBFS
 from earmark.serving.jobs import Chunks
 from earmark.serving.model import LoadedModel
 from earmark.serving.service import Service
+from earmark.serving.shadows import CLIP_SECONDS, MAX_STREAM_CLIPS, Clip
 
 Encoding = Literal["s16le", "f32le"]
 
@@ -34,6 +36,7 @@ class LiveStream:
         self,
         service: Service,
         model: LoadedModel,
+        reference: str,
         options: Options,
         sample_rate: int,
         encoding: Encoding,
@@ -46,6 +49,9 @@ class LiveStream:
         self._bytes = 0
         self._dead_seconds = 0.0
         self._warnings: list[str] = []  # from the versions that it has left
+        self._shadows, self.reference = service.shadows, reference
+        self._clip: Clip | None = None
+        self._clip_seconds_left = 0.0
         self._start(model)
 
     @property
@@ -77,7 +83,7 @@ class LiveStream:
                     "16-bit integers are s16le."
                 )
             update = self._stream.push(samples)
-            self._count_audio(samples)
+            self._watch(samples)
             if self._due_seconds:
                 self._due_seconds += len(update.table.starts) * self._hop_seconds
             if written := self._write(update):
@@ -112,6 +118,7 @@ class LiveStream:
         )
         self.model.count(summary)
         yield self._writer.write(replace(summary, audio=audio, warnings=self._warnings))
+        self._shadows.compare_later(self._clip)
 
     def _start(self, model: LoadedModel) -> None:
         """The version hears the audio that is gathered, and all that follows."""
@@ -126,13 +133,24 @@ class LiveStream:
         self._hop_seconds = manifest.hop_samples(options.overlap) / manifest.network.sample_rate
         self._due_seconds = 0 if options.waveform else self._origin + manifest.network.frame_seconds
 
-    def _count_audio(self, pcm: NDArray[Any]) -> None:
+    def _watch(self, pcm: NDArray[Any]) -> None:
         seconds = len(pcm) / self._sample_rate
         is_float = self._dtype.kind == "f"
         samples = np.where(np.isfinite(pcm), pcm, 0) if is_float else pcm / np.float32(1 << 15)
         is_dead = self.model.drift.count_audio(samples, self._sample_rate) <= DEAD_DBFS
         self._dead_seconds = self._dead_seconds + seconds if is_dead else 0
         self.model.audio_seconds.inc(seconds)
+        self._gather_clip(samples)
+
+    def _gather_clip(self, samples: Floats) -> None:
+        """For a shadow, each half minute of a stream counts as a request."""
+        if self._clip_seconds_left <= 0:
+            self._shadows.compare_later(self._clip)
+            self._clip = self._shadows.begin(self.reference, MAX_STREAM_CLIPS)
+            self._clip_seconds_left = CLIP_SECONDS
+        self._clip_seconds_left -= len(samples) / self._sample_rate
+        if self._clip:
+            self._clip.add(samples, self._sample_rate)
 
     def _write(self, update: Update) -> bytes:
         self.model.drift.count_frames(update.table)

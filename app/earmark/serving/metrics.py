@@ -25,6 +25,11 @@ FRAME_LABELS = Counter("earmark_frame_labels", "Labelled frames", [*_VERSION, "l
 LEVELS = Counter("earmark_level_seconds", "Audio, in bands of level", [*_VERSION, "dbfs"])
 CLIPPED = Counter("earmark_clipped_seconds", "Audio at full scale", _VERSION)
 SILENT_STREAMS = Gauge("earmark_silent_streams", "Open streams with no signal for a minute")
+_SHADOW = [*_VERSION, "against"]
+SHADOW_CLIPS = Counter("earmark_shadow_clips", "Clips offered to a shadow", [*_SHADOW, "outcome"])
+SHADOW_DISAGREEMENTS = Counter(
+    "earmark_shadow_disagreements", "Clips with two labels", [*_SHADOW, "label", "shadow_label"]
+)
 BATCH_FRAMES = Histogram(
     "earmark_batch_frames", "Frames in a batch", _VERSION, buckets=(1, 4, 16, 64, 256, 1024, 4096)
 )

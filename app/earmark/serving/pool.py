@@ -43,6 +43,7 @@ class Route:
     reference: str
     model: LoadedModel | None = None
     canary: tuple[LoadedModel, float] | None = None
+    shadow: tuple[LoadedModel, float] | None = None  # it never answers, so `models` leaves it out
     loading: Future[None] | None = None
     problem: str = ""  # why `model` is not the version that the registry names
     used_at: float = field(default_factory=time.monotonic)
@@ -116,6 +117,10 @@ class Pool:
                 self._follow()
             return route or self._routes[key]
 
+    def find(self, reference: str | None) -> Route | None:
+        """Only if it is followed already. None stands for the default."""
+        return self._routes.get(Reference.parse(reference)) if reference else self.default
+
     def has_left(self, reference: str, model: LoadedModel) -> bool:
         """Whether the reference's requests now go to other versions."""
         try:
@@ -136,6 +141,7 @@ class Pool:
     def loaded(self) -> list[ModelId]:
         with self._lock:
             wanted = {model.id for model in self._held()} | self._in_use()
+            wanted |= {route.shadow[0].id for route in self._routes.values() if route.shadow}
             return sorted(model.id for model in self._models.values() if model.id in wanted)
 
     def failures(self) -> dict[Version, Failure]:
@@ -178,7 +184,7 @@ class Pool:
             except NotFound as error:
                 route.loading, route.problem = None, str(error)
                 if route is self.default:
-                    route.model = route.canary = None
+                    route.model = route.canary = route.shadow = None
                 else:
                     del self._routes[key]
                 continue
@@ -186,13 +192,15 @@ class Pool:
             route.model = self._warm(version) or route.model
             route.loading = self._loading.get(version)
             route.problem = self._failures[version].detail if version in self._failures else ""
-            if canary := snapshot.canary(route.reference):
-                wanted.add(canary[0])
-            candidate = self._warm(canary[0]) if canary else None
-            route.canary = (candidate, canary[1]) if canary and candidate else None
+            canary, shadow = snapshot.canary(route.reference), snapshot.shadow(route.reference)
+            wanted.update(candidate[0] for candidate in (canary, shadow) if candidate)
+            route.canary, route.shadow = self._if_warm(canary), self._if_warm(shadow)
         del before
         self._failures = {key: each for key, each in self._failures.items() if key in wanted}
         self._evict()
+
+    def _if_warm(self, candidate: tuple[Version, float] | None) -> tuple[LoadedModel, float] | None:
+        return (model, candidate[1]) if candidate and (model := self._warm(candidate[0])) else None
 
     def _warm(self, version: Version) -> LoadedModel | None:
         """Starts loading a version that is not in memory."""

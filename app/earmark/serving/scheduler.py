@@ -75,6 +75,12 @@ class Scheduler:
         self._waiting: dict[Client, None] = {}  # in the order of their turns
         self._running = [0 for _ in LEVELS]
         self._depth = metrics.QUEUE_DEPTH.labels("thread")
+        self._worked_at = time.monotonic()
+
+    @property
+    def idle_seconds(self) -> float:
+        """Since the last task ended. Zero while one runs."""
+        return 0 if any(self._running) else time.monotonic() - self._worked_at
 
     def close(self) -> None:
         with self._lock:
@@ -103,7 +109,8 @@ class Scheduler:
         while task:
             began = time.monotonic()
             task.run()
-            seconds = time.monotonic() - began
+            self._worked_at = ended = time.monotonic()
+            seconds = ended - began
             with self._lock:
                 task.usage.seconds += seconds
                 task.usage.client.debt_seconds += seconds

@@ -19,6 +19,7 @@ from earmark.serving.jobs import Job
 from earmark.serving.model import LoadedModel
 from earmark.serving.pool import Pool
 from earmark.serving.scheduler import Scheduler
+from earmark.serving.shadows import Shadows
 from earmark.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -51,6 +52,8 @@ class Service:
                 self._stop_if_fatal,
             )
             stack.callback(self.pool.close)
+            self.shadows = Shadows(self.pool, self.scheduler)
+            stack.callback(self.shadows.close)
             self.close = stack.pop_all().close
 
     def load(self, bundle: Bundle) -> Runner:

@@ -21,7 +21,10 @@ from tests.api.console.steps import (
     press,
     publish,
 )
+from tests.support.clients import CLIP
 from tests.support.server import ADMIN, ADMIN_KEY, eventually
+from tests.support.sounds import written
+from tests.support.tones import tone, tone_bundle
 
 
 @pytest.fixture
@@ -266,3 +269,20 @@ def test_a_report_keeps_its_styles_but_runs_and_fetches_nothing(browser, server,
         with page.expect_download() as saved:
             press(page, "Save")
         assert saved.value.path().read_text() == report + intruder
+
+
+def test_a_shadow_is_shown_with_its_disagreements(admin, server):
+    publish(server, "shaded", tone_bundle(), tone_bundle("bacdefgh"))
+    server.client.post("/classify?model=shaded", content=CLIP)  # a model loads once it is used
+    server.client.put("/admin/models/shaded/shadow", json={"version": 2}, headers=ADMIN)
+    for number in range(1, 5):
+        clip = written(tone(number, 8000) / 2, rate=8000)
+        server.client.post("/classify?model=shaded", content=clip).raise_for_status()
+    eventually(lambda: server.metric("earmark_shadow_clips_total", model="shaded") == 4)
+    visit(admin, server, "shaded")
+    expect(admin.locator("#versions")).to_contain_text("shadow of production")
+    expect(admin.locator("#shadows")).to_contain_text("with version 1 on 75.0% of 4 clips")
+    expect(admin.locator("#shadows td")).to_have_text(["b", "a", "1"])
+    expect(admin.locator("#history")).to_contain_text("Let version 2 shadow 100% of production")
+    visit(admin, server, "odd")
+    expect(admin.locator("#shadows")).to_be_hidden()

@@ -44,6 +44,8 @@ function describe(change, changes) {
     promote: `Moved ${alias}${from} to version ${version}`,
     rollback: `Rolled ${alias} back${from} to version ${version}`,
     canary: `Sent ${exactPercent(share)} of ${alias} to version ${version}`,
+    shadow: `Let version ${version} shadow ${exactPercent(share)} of ${alias}`,
+    end_shadow: `Ended the shadow of ${alias}, version ${version}`,
     unalias: `Removed ${alias} from version ${version}`,
     delete: `Deleted version ${version}`,
   }[action];

@@ -6,6 +6,7 @@ import { count, date, exactPercent, percent } from "./format.js";
 import { historyOf } from "./history.js";
 import { offerReferences, pinned } from "./references.js";
 import { showReport } from "./report.js";
+import { shadowsOf } from "./shadows.js";
 import { Viewer } from "./viewer.js";
 
 const choices = [byId("first"), byId("second")];
@@ -45,11 +46,17 @@ export function show(catalogue, name, signal) {
 
   if (model.name !== shown?.name) {
     viewer.clear();
+    byId("shadows").hidden = true;
     for (const node of [...choices, byId("history")]) node.replaceChildren();
   }
   shown = model;
   historyOf(model.name, signal).then((history) => {
     if (!signal.aborted) byId("history").replaceChildren(history);
+  });
+  shadowsOf(model, signal).then((reports) => {
+    if (signal.aborted) return;
+    byId("shadows").replaceChildren(...reports);
+    byId("shadows").hidden = !reports.length;
   });
 
   const numbers = model.versions.map(({ version }) => version);
@@ -73,6 +80,9 @@ function versionsTable(model) {
     ...Object.entries(model.canaries)
       .filter(([, canary]) => canary.version === version)
       .map(([alias, { share }]) => caution(`${exactPercent(share)} of ${alias}`)),
+    ...Object.entries(model.shadows)
+      .filter(([, shadow]) => shadow.version === version)
+      .map(([alias]) => element("span.chip", {}, `shadow of ${alias}`)),
   ];
   const actions = (version) => {
     const action = (text, act, properties) =>
