@@ -107,6 +107,18 @@ def test_a_following_stream_moves_with_its_alias_and_keeps_its_clock(server):
     assert (summary["model"]["version"], summary["audio"]["duration"]) == (1, 3)
 
 
+def test_a_following_stream_is_told_when_the_new_version_lacks_its_class(server):
+    for labels in [("cat", "dog"), ("cat", "hen")]:
+        publish(server, "dogless", tiny_bundle(labels))
+    with stream(server, "sample_rate=8000&model=dogless&follow=true&label=dog") as socket:
+        play_a_second(socket)
+        admin(server, "POST", "dogless/promote", version=2, force=True)
+        socket.send(pcm(sound(1, 8000)))
+        while (line := receive(socket))["type"] != "error":
+            assert line["type"] != "model"
+    assert line["code"] == "unknown_label"
+
+
 @pytest.mark.parametrize("is_canary", [False, True])
 def test_a_rollback_closes_only_the_streams_that_its_alias_put_on_that_version(server, is_canary):
     name = f"undone-{is_canary}"
