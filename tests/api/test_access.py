@@ -110,6 +110,23 @@ def test_a_key_that_is_limited_to_a_model_neither_uses_nor_sees_others(closed):
     problem(closed.client.get("/metrics", headers=headers), 403, "model_not_allowed")
 
 
+def test_a_key_whose_model_does_not_exist_learns_no_other_name(closed):
+    headers = bearer(create_key(closed, models=["later"])["key"])
+    for response in [
+        closed.client.post("/classify?model=later", content=CLIP, headers=headers),
+        *(
+            closed.client.get(f"/models/later{path}", headers=headers)
+            for path in ("", "/shadows", "/versions/1", "/versions/1/report")
+        ),
+    ]:
+        assert problem(response, 404, "model_not_found") == "No model is named 'later'."
+    with pytest.raises(InvalidStatus) as refusal:
+        stream(closed, "sample_rate=8000&model=later", additional_headers=headers).__enter__()
+    assert b"starter" not in refusal.value.response.body
+    unlimited = bearer(create_key(closed)["key"])
+    assert "starter" in closed.client.get("/models/later", headers=unlimited).text
+
+
 def test_a_stream_takes_its_key_as_a_subprotocol(closed):
     with pytest.raises(InvalidStatus, match="401"):
         stream(closed).__enter__()

@@ -132,7 +132,7 @@ def test_a_deleted_version_stops_answering(start, registry):
 
 def test_a_default_model_may_be_trained_after_the_start(start, registry):
     pool = start("frogs")
-    with pytest.raises(Unavailable, match="No model is named 'frogs'"):
+    with pytest.raises(Unavailable, match=r"No model is named 'frogs'\.$"):
         pool.default.pick()
     registry.publish("frogs", tiny_bundle())
     assert eventually(lambda: pool.default.model).id == ("frogs", 1)

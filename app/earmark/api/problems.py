@@ -16,6 +16,7 @@ from starlette.types import Scope
 
 from earmark import errors
 from earmark.errors import EarmarkError, Unavailable
+from earmark.registry.snapshot import without_other_models
 
 logger = logging.getLogger(__name__)
 
@@ -67,6 +68,8 @@ class Problem(BaseModel):
 def problem_of(error: Exception, scope: Scope) -> Problem:
     """Also notes the outcome for the request's line in the log."""
     state = scope["state"]
+    if (key := state.get("api_key")) and key.models is not None:
+        error = without_other_models(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         error = Unavailable("The server's disk is full. Try again later.", code="disk_full")
     if not isinstance(error, EarmarkError):

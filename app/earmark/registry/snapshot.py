@@ -9,6 +9,19 @@ from earmark.registry.records import Key, Model, Version
 from earmark.registry.secret import hash_secret
 
 
+class UnknownModel(NotFound):
+    code = "model_not_found"
+
+    def __init__(self, cause: str, models: Iterable[str] = ()) -> None:
+        super().__init__(f"{cause} The models are: {_some(models)}." if models else cause)
+        self.cause = cause
+
+
+def without_other_models(error: Exception) -> Exception:
+    """For a reader who may not know which models there are."""
+    return UnknownModel(error.cause) if isinstance(error, UnknownModel) else error
+
+
 class Snapshot:
     def __init__(
         self,
@@ -34,10 +47,7 @@ class Snapshot:
 
     def model(self, name: str) -> Model:
         if name not in self.models:
-            raise NotFound(
-                f"No model is named {name[:100]!r}. The models are: {_some(self.models)}.",
-                code="model_not_found",
-            )
+            raise UnknownModel(f"No model is named {name[:100]!r}.", self.models)
         return self.models[name]
 
     def version(self, name: str, number: int) -> Version:

@@ -16,6 +16,7 @@ from earmark.model.bundle import Bundle
 from earmark.registry.names import Reference
 from earmark.registry.records import Version
 from earmark.registry.registry import Registry
+from earmark.registry.snapshot import without_other_models
 from earmark.runtime.scoring import Runner
 from earmark.serving import metrics
 from earmark.serving.model import LoadedModel
@@ -182,7 +183,8 @@ class Pool:
             try:
                 version = snapshot.resolve(route.reference)
             except NotFound as error:
-                route.loading, route.problem = None, str(error)
+                route.loading = None
+                route.problem = str(without_other_models(error))  # /readyz shows it to anyone
                 if route is self.default:
                     route.model = route.canary = route.shadow = None
                 else:
