@@ -14,7 +14,7 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from obstore.store import S3Store
 
-from earmark.errors import NotFound, Unavailable
+from earmark.errors import Conflict, NotFound, Unavailable
 from earmark.model import archive
 from earmark.registry import database, tables
 from earmark.registry.reading import read_version
@@ -179,6 +179,39 @@ def test_copies_that_are_migrated_apart_are_still_one_registry(embedded, tmp_pat
         assert not copy.files.prune().owner
 
 
+@pytest.mark.parametrize("way", ["storage URL", "database URL", "link"])
+def test_an_upgrade_rehearsed_on_a_copy_deletes_none_of_productions_files(
+    embedded, tmp_path, monkeypatch, way
+):
+    restore(STORED[0])
+    before, rehearsal = set((embedded / "bundles").iterdir()), tmp_path / "rehearsal"
+    rehearsal.mkdir()
+    shutil.copy(embedded / "registry.db", rehearsal)
+    with monkeypatch.context() as patch:
+        if way == "database URL":
+            patch.setenv("EARMARK_DATABASE_URL", f"sqlite:///{rehearsal}/registry.db")
+        else:
+            patch.setenv("EARMARK_HOME", str(rehearsal))
+        if way == "storage URL":
+            patch.setenv("EARMARK_STORAGE_URL", str(embedded / "bundles"))
+        if way == "link":
+            (rehearsal / "bundles").symlink_to(embedded / "bundles")
+        with open_registry() as copy:
+            copy.rollback("pets")  # version 1 is the canary
+            assert "claim-storage" in copy.delete("pets", 1).warnings[0]
+            with pytest.raises(Conflict, match="does not own"):
+                copy.files.prune(remove=True)
+    assert before <= set((embedded / "bundles").iterdir())
+
+    with open_registry() as production:
+        first = production.resolve("pets:1")
+        assert production.bundle(first)
+        production.files.ownership.claim()
+        production.rollback("pets")
+        assert not production.delete("pets", 1).warnings
+        assert not (embedded / "bundles" / first.bundle_file).exists()
+
+
 def test_versions_from_schema_1_get_their_warnings(embedded):
     with open_registry() as registry:
         registry.publish("pets", tiny_bundle(warnings=["No clip of dog is tested."]))
@@ -201,7 +234,7 @@ def test_a_stored_registry_migrates_whole_and_then_serves_and_changes(stored, ba
                     summary = {**old.get("summary", {})}
                     assert summary.items() <= new.get("summary", {}).items()
                     assert {**old, "summary": None} == {**new, "summary": None}
-        assert registry.files.prune().owner
+        assert registry.files.prune().owner == (backend == "embedded")
         assert len(registry.history("pets")) == 7
         pets = registry.model("pets")
         assert (pets.aliases, pets.canaries["production"].share) == ({"production": 2}, 0.25)

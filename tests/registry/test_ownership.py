@@ -39,7 +39,7 @@ def test_a_new_database_does_not_take_over_a_registrys_storage(registry, tmp_pat
     registry._storage.delete(MARKER)
     with pytest.raises(Conflict, match="database is new"):
         open_registry()
-    assert registry.files.prune().owner
+    assert registry._storage.find(MARKER) is None
 
 
 @pytest.fixture

@@ -98,7 +98,10 @@ def print_pruning(pruning: "Pruning") -> None:
         return say("These files were removed.")
     if pruning.owner:
         return say("No version refers to these files. Add --remove to remove them.")
-    return say("No version here refers to these files. The database that owns the storage may.")
+    return say(
+        "No version here refers to these files, but another database may: this one does not own"
+        " the storage. If it should, run `earmark models claim-storage`."
+    )
 
 
 def print_history(changes: Sequence["Change"]) -> None:

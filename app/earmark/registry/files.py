@@ -23,8 +23,8 @@ LONGEST_REMOVAL = timedelta(minutes=1)  # by then, storage has answered or timed
 
 
 class Files:
-    def __init__(self, database: Database, storage: Storage) -> None:
-        self.ownership = Ownership(database, storage)
+    def __init__(self, database: Database, storage: Storage, ownership: Ownership) -> None:
+        self.ownership = ownership
         self._database, self._storage = database, storage
 
     @contextmanager

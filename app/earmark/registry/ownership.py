@@ -2,6 +2,9 @@
 
 The storage holds one small file that names its registry, and the database that owns it. A restored
 copy of that database is of the same registry, so it may read and add files. Only the owner deletes.
+
+A database that finds its files in storage with no such marker cannot know whether it is the
+original or a copy. That storage has no owner until someone claims it, unless both lie in one home.
 """
 
 from pydantic import BaseModel, ValidationError
@@ -11,22 +14,30 @@ from earmark.registry import queries
 from earmark.registry.database import Database
 from earmark.registry.records import STORED_FILE
 from earmark.registry.storage import Storage
+from earmark.settings import Settings
 
 MARKER = "registry.json"
 NOT_THE_OWNER = (
-    "This database does not own its storage, so it deletes no file. It is a restored copy, or it"
-    " has moved. If the original is no longer in use, run `earmark models claim-storage`."
+    "This database does not own its storage, so it deletes no file. It was upgraded from 0.1,"
+    " restored or moved. If no other database in use needs those files, run"
+    " `earmark models claim-storage`."
 )
 
 
 class Marker(BaseModel):
     registry_id: str
-    owner: set[str]  # every fingerprint that the owning database has had
+    owner: set[str]  # every fingerprint that the owning database has had; empty if none owns it
+
+
+def in_one_home(settings: Settings) -> bool:
+    """Whether a copy of the home would have both a database and storage of its own."""
+    is_linked = (settings.home.expanduser() / "bundles").is_symlink()
+    return not (settings.database_url or settings.storage_url or is_linked)
 
 
 class Ownership:
-    def __init__(self, database: Database, storage: Storage) -> None:
-        self._database, self._storage = database, storage
+    def __init__(self, database: Database, storage: Storage, *, in_one_home: bool) -> None:
+        self._database, self._storage, self._in_one_home = database, storage, in_one_home
 
     def check(self) -> bool:
         """Refuses another registry's storage. Returns whether this database is the owner."""
@@ -61,8 +72,9 @@ class Ownership:
                 f"The storage lacks {len(missing)} of this database's {len(needed)} files. If it"
                 " is the right one and they are lost, run `earmark models claim-storage`."
             )
-        self._write(ours)
-        return ours
+        marker = ours if is_new or self._in_one_home else ours.model_copy(update={"owner": set()})
+        self._write(marker)
+        return marker
 
     def _read(self, ours: Marker) -> Marker | None:
         if (data := self._storage.find(MARKER)) is None:

@@ -19,7 +19,7 @@ from earmark.registry.edit import Edit
 from earmark.registry.files import Files
 from earmark.registry.keys import Keys
 from earmark.registry.names import PRODUCTION, check_name, check_share
-from earmark.registry.ownership import NOT_THE_OWNER
+from earmark.registry.ownership import NOT_THE_OWNER, Ownership, in_one_home
 from earmark.registry.promotion import Compare, Contender
 from earmark.registry.records import (
     Change,
@@ -45,19 +45,20 @@ Check = Callable[[Bundle], object]  # loads and runs a bundle, or raises Invalid
 class Registry:
     """Any thread may call it, and any number of processes may share its database and storage."""
 
-    def __init__(self, database: Database, storage: Storage, margin: float) -> None:
+    def __init__(self, database: Database, storage: Storage, settings: Settings) -> None:
+        ownership = Ownership(database, storage, in_one_home=in_one_home(settings))
         self.keys = Keys(database)
-        self.files = Files(database, storage)
+        self.files = Files(database, storage, ownership)
         self._database = database
         self._storage = storage
-        self._margin = margin
+        self._margin = settings.promotion_margin
         self._snapshot: Snapshot | None = None
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
         """Creates or migrates the registry as needed. To write nothing, use `read_version`."""
         storage, database = open_storage(settings), Database(settings)
-        registry = cls(database, storage, settings.promotion_margin)
+        registry = cls(database, storage, settings)
         try:
             database.migrate()
             registry._update_contents()
