@@ -44,7 +44,7 @@ def span_of(bundle: Bundle, frames: int, seed: int = 0) -> Span:
 
 @torch.inference_mode()
 def eager_frames_per_second(bundle: Bundle, frames: int) -> float:
-    network, hop = bundle.manifest.network, bundle.manifest.hop_samples()
+    network, hop = bundle.manifest.table, bundle.manifest.hop_samples()
     plain = PlainNetwork(network, bundle.tensors).cuda().eval()
     audio = torch.from_numpy(span_of(bundle, frames).samples)
     batches = 4
@@ -62,7 +62,7 @@ def compare(source: str) -> str:
         bundle = make_bundle(source, [str(index) for index in range(10)])
     else:
         bundle = unpack(Path(source).read_bytes())
-    network, hop = bundle.manifest.network, bundle.manifest.hop_samples()
+    network, hop = bundle.manifest.table, bundle.manifest.hop_samples()
     eager, best_batch = max((eager_frames_per_second(bundle, n), n) for n in BATCH_FRAMES)
 
     runner = load_runner(bundle, "cuda:0")

@@ -31,7 +31,7 @@ def limit_multiply_adds_per_second(size: int = 1024) -> float:
 
 
 def shared_multiply_adds(manifest: Manifest, span: Span) -> int:
-    network = manifest.network
+    network = manifest.table
     trunk = deepest_trunk(network.layers, network.input, manifest.hop_samples())
     once = walk(network.layers[: trunk.depth], Shape(1, 1, len(span.samples)))
     each = walk(network.layers[trunk.depth :], trunk.frame)
@@ -47,7 +47,7 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|")
     for name in NETWORKS:
         bundle = make_bundle(name)
-        network, seconds = bundle.manifest.network, 10
+        network, seconds = bundle.manifest.table, 10
         samples = seconds * network.sample_rate
         starts = np.arange(0, samples - network.frame_samples + 1, bundle.manifest.hop_samples())
         span = Span(noise(samples), starts)

@@ -16,7 +16,7 @@ from earmark.audio.limits import AudioLimits
 from earmark.errors import InvalidAudio, InvalidInput
 from earmark.inference.classify import classify
 from earmark.inference.options import OptionArguments, Options
-from earmark.inference.pipeline import Pipeline
+from earmark.inference.pipeline import EmbedOptions, Pipeline
 from earmark.inference.results import Embeddings, ModelId, Result, Summary, Update
 from earmark.model.bundle import Bundle
 from earmark.runtime.scoring import ParallelScorer, Runner
@@ -60,7 +60,7 @@ class Model:
         self, audio: Audio, sample_rate: int | None = None, *, overlap: float | None = None
     ) -> Embeddings:
         """A vector for each frame of `classify`. A silent frame's is all zeros."""
-        options = Options.parse({"overlap": overlap, "frames": False, "threshold": 1})  # no events
+        options = EmbedOptions.parse({"overlap": overlap})
         parts = [
             (item.table.starts, item.table.ends, item.table.embeddings)
             for item in self.updates(audio, sample_rate, options)

@@ -67,7 +67,7 @@ def _torch(folder: Path, threads: int) -> Callable[[Floats], Floats]:
 
     torch.set_num_threads(threads)
     bundle = read_folder(folder / "bundle")
-    plain = PlainNetwork(bundle.manifest.network, bundle.tensors).eval().requires_grad_(False)
+    plain = PlainNetwork(bundle.manifest.table, bundle.tensors).eval().requires_grad_(False)
     return lambda frames: np.asarray(plain(torch.from_numpy(frames)).softmax(1))
 
 

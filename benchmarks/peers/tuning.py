@@ -38,7 +38,7 @@ def prepare(bundle: Bundle, folder: Path) -> None:
     """Fills `folder` for `Classifier`."""
     manifest, size = bundle.manifest, bundle.manifest.network.frame_samples
     write_folder(bundle, folder / "bundle")
-    plain = PlainNetwork(manifest.network, bundle.tensors)
+    plain = PlainNetwork(manifest.table, bundle.tensors)
     if isinstance(plain.layers[0], LogMel):
         plain.layers[0] = ConvolvedLogMel(plain.layers[0])
     with warnings.catch_warnings(action="ignore"):

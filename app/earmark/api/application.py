@@ -15,6 +15,7 @@ from earmark.api import admin, health, models, openapi
 from earmark.api.access import Access
 from earmark.api.classify import Classify
 from earmark.api.console import add_console
+from earmark.api.embed import Embed
 from earmark.api.huggingface import HuggingFace
 from earmark.api.logs import Log
 from earmark.api.middleware import RequestMiddleware
@@ -39,6 +40,7 @@ def create_app(service: Service, log: Log, metrics: Collector, bound_to: str) ->
         lifespan=lifespan,
         routes=[
             Route("/classify", Classify(service, access), methods=["POST"]),
+            Route("/embed", Embed(service, access), methods=["POST"]),
             Route("/huggingface", HuggingFace(service, access), methods=["POST"]),
             WebSocketRoute("/stream", Stream(service, access)),
         ],

@@ -1,7 +1,9 @@
 """`POST /classify`. It is plain ASGI: a framework's handler would cost as much as the decoding."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from starlette.types import Message, Receive, Scope, Send
 
@@ -24,6 +26,8 @@ LAST_LINE_SECONDS = 3
 
 
 class Classify:
+    media_types: Mapping[Any, str] = MEDIA_TYPES
+
     def __init__(self, service: Service, access: Access) -> None:
         self.service, self._access = service, access
 
@@ -64,7 +68,7 @@ class Classify:
         async with running(job, self.work(job, file, model, query)):
             watcher = asyncio.create_task(client.end_on_disconnect())
             try:
-                await _answer(job, MEDIA_TYPES[query.format], client)
+                await _answer(job, self.media_types[query.format], client)
             finally:
                 watcher.cancel()
         self.service.shadows.compare_later(file.clip)

@@ -46,12 +46,16 @@ class Ok(BaseModel):
     status: str = "ok"
 
 
-class Loaded(BaseModel):
+class Named(BaseModel):
     name: str
     version: int
 
 
-class Failed(Loaded):
+class Loaded(Named):
+    device: str = Field(description="Where it runs, which may be the CPU on a server with a GPU")
+
+
+class Failed(Named):
     detail: str
 
 
@@ -90,6 +94,7 @@ async def get_status(request: Request, service: TheService) -> Status:
     except Unavailable:
         ready = False
     pool, key = service.pool, request.scope["state"].get("api_key")
+    devices = pool.devices()
 
     def is_shown(name: str) -> bool:
         return not key or key.may_use(name)
@@ -100,7 +105,9 @@ async def get_status(request: Request, service: TheService) -> Status:
         default=pool.default.reference,
         registry_up=pool.is_current,
         loaded=[
-            Loaded(name=name, version=version) for name, version in pool.loaded() if is_shown(name)
+            Loaded(name=name, version=version, device=devices[name, version])
+            for name, version in pool.loaded()
+            if is_shown(name) and (name, version) in devices
         ],
         failures=[
             Failed(name=version.name, version=version.version, detail=failure.detail)

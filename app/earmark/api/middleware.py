@@ -20,7 +20,8 @@ from earmark.inference.results import ModelId
 from earmark.serving import metrics
 
 REQUEST_ID = re.compile(rb"[\w.=:-]{1,128}")
-PLAIN_ROUTES = {"/classify", "/huggingface", "/stream"}  # only FastAPI's routes name themselves
+# Only FastAPI's routes name themselves.
+PLAIN_ROUTES = {"/classify", "/embed", "/huggingface", "/stream"}
 QUIET_ROUTES = {"/healthz", "/readyz", "/metrics"}  # logged only when they fail
 LINGER_SECONDS = 3
 

@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
-from earmark.api import problems
+from earmark.api import embed, problems
 from earmark.api.huggingface import HuggingFaceRequest
 from earmark.api.queries import ClassifyQuery
-from earmark.api.schemas import Classification, LabelScore, upload_body
+from earmark.api.schemas import BINARY, Classification, LabelScore, upload_body
 from earmark.formats.exports import MEDIA_TYPES
 
 Json = dict[str, Any]
@@ -45,11 +45,15 @@ REFERENCE = "#/components/schemas/{model}"
 
 def document(app: FastAPI) -> Json:
     derived = FastAPI.openapi(app)
-    models = (Classification, HuggingFaceRequest, LabelScore, problems.Problem)
+    models = (Classification, embed.Embeddings, HuggingFaceRequest, LabelScore, problems.Problem)
     _, own = models_json_schema([(each, "validation") for each in models], ref_template=REFERENCE)
     schemas = {**derived["components"]["schemas"], **own["$defs"]}
     del schemas["HTTPValidationError"], schemas["ValidationError"]
-    paths = {"/classify": {"post": _classify()}, "/huggingface": {"post": _huggingface()}}
+    paths = {
+        "/classify": {"post": _classify()},
+        "/embed": {"post": _embed()},
+        "/huggingface": {"post": _huggingface()},
+    }
     return {
         **derived,
         "paths": {
@@ -80,8 +84,8 @@ def _completed(operation: Json) -> Json:
     return {**operation, "responses": successes | errors, "security": security}
 
 
-def _parameters(names: Iterable[str]) -> list[Json]:
-    fields, parameters = ClassifyQuery.model_json_schema()["properties"], []
+def _parameters(names: Iterable[str], query: type[ClassifyQuery] = ClassifyQuery) -> list[Json]:
+    fields, parameters = query.model_json_schema()["properties"], []
     for name in names:
         field = fields[name]
         field |= field.pop("anyOf", [{}])[0]  # in a URL, null is spelt by leaving it out
@@ -104,6 +108,21 @@ def _classify() -> Json:
         "summary": "Classify a recording",
         "description": "The content decides the audio's format; the name and content type do not.",
         "parameters": _parameters(names),
+        "requestBody": upload_body(AUDIO),
+        "responses": {"200": {"description": "In the `format` asked for", "content": content}},
+    }
+
+
+def _embed() -> Json:
+    content = {
+        embed.MEDIA_TYPES["json"]: {"schema": _schema("Embeddings")},
+        embed.MEDIA_TYPES["npy"]: {"schema": BINARY},
+    }
+    return {
+        "operationId": "embed",
+        "tags": ["Classify"],
+        "summary": "Give each frame's embedding",
+        "parameters": _parameters(["model", "format", "overlap"], embed.EmbedQuery),
         "requestBody": upload_body(AUDIO),
         "responses": {"200": {"description": "In the `format` asked for", "content": content}},
     }

@@ -1,11 +1,12 @@
 """Where a recording's frames lie, in whole samples."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from earmark.arrays import Floats, Indices
+from earmark.model.manifest import Padding
 
 GLANCES = 64  # samples of a frame to look at before reading all of it for a sound
 
@@ -18,9 +19,9 @@ class Stretch(NamedTuple):
     starts: Indices  # of the frames in `samples`
 
 
-def pad(samples: Floats, frame_samples: int, padding: Literal["zeros", "repeat"]) -> Floats:
+def pad(samples: Floats, frame_samples: int, padding: Padding) -> Floats:
     """Fill out a recording that is shorter than one frame."""
-    if len(samples) >= frame_samples:
+    if len(samples) >= frame_samples or (padding == "none" and len(samples)):
         return samples
     if padding == "repeat":
         return np.resize(samples, frame_samples)
@@ -32,6 +33,7 @@ def pad(samples: Floats, frame_samples: int, padding: Literal["zeros", "repeat"]
 def audible(stretch: Stretch, frame_samples: int, floor: float) -> NDArray[np.bool_]:
     """Which frames have a peak of at least `floor`."""
     _, samples, starts = stretch
+    frame_samples = min(frame_samples, len(samples))
     glances = np.arange(0, frame_samples, max(1, frame_samples // GLANCES))
     heard: NDArray[np.bool_] = (np.abs(samples[starts[:, None] + glances]) >= floor).any(axis=1)
     for index in (~heard).nonzero()[0]:
@@ -50,7 +52,7 @@ class Framer:
         self,
         frame_samples: int,
         hop_samples: int,
-        padding: Literal["zeros", "repeat"],
+        padding: Padding,
         span_frames: int,
         *,
         eager: bool = False,

@@ -38,6 +38,19 @@ def beside(model_file: Path) -> Path | None:
     return path if path.is_file() else None
 
 
+def has_its_labels(labels: Sequence[str]) -> bool:
+    """AudioSet has 527 classes, and some models leave a few out."""
+    return len(labels) >= 400 and {"Speech", "Music", "Vehicle", "Animal"} <= set(labels)
+
+
+def ontology_for(
+    labels: Sequence[str], given: Path | None, found: Path | str | None
+) -> Ontology | None:
+    """One that was not asked for goes only to a model with AudioSet's classes."""
+    source = given or (found if has_its_labels(labels) else None)
+    return read_ontology(source, labels) if source else None
+
+
 def read_ontology(source: Path | str, labels: Sequence[str]) -> Ontology | None:
     """From a file, or from `URL`. None if that cannot be had, since the model works without."""
     if isinstance(source, Path):

@@ -13,6 +13,7 @@ from earmark.audio.clock import parse_zone
 from earmark.audio.framing import Framer, Stretch, audible
 from earmark.audio.info import AudioInfo
 from earmark.audio.resample import Resampler
+from earmark.errors import InvalidInput
 from earmark.inference.aggregation import Aggregator
 from earmark.inference.edges import EdgeFinder
 from earmark.inference.events import EventFinder
@@ -30,6 +31,10 @@ SPAN_SECONDS = 16
 MIN_SPAN_FRAMES = 2
 
 NO_CLOCK = AudioInfo(0, 0, 0)
+
+
+class EmbedOptions(Options):
+    """Asks for the frames' embeddings alone: the pipeline then gives no labels and no events."""
 
 
 class _Submission(NamedTuple):
@@ -58,6 +63,13 @@ class Pipeline:
         info: AudioInfo = NO_CLOCK,
     ) -> None:
         manifest = self._manifest = bundle.manifest
+        self._labelling = not isinstance(options, EmbedOptions)
+        if self._labelling and not manifest.labels:
+            raise InvalidInput(
+                "This version has no trained classes, so it gives only embeddings. Train a head "
+                "on it with `earmark train DATASET --from REF`.",
+                code="no_classes",
+            )
         self._bundle, self._scorer, self._options = bundle, scorer, options
         self._live, self._ahead = live, ahead
         self._sample_rate = manifest.network.sample_rate
@@ -136,10 +148,13 @@ class Pipeline:
             parts += self._collect(self._ahead)
         if cut and self.duration > self._origin:
             self._submit(self._framer.finish())
-        self._edges.push(samples, last=cut)
+        if self._labelling:
+            self._edges.push(samples, last=cut)
         parts += self._collect(0 if cut else self._ahead)
 
         table = FrameTable.join(parts or [self._no_frames])
+        if not self._labelling:
+            return Update([], [], table, [], None)
         onsets, events = self._finder.push(table) if parts else ([], [])
         if cut:
             events += self._finder.finish()
@@ -190,6 +205,7 @@ class Pipeline:
         unknown, classes = np.ones(len(starts), np.float32), np.full(len(starts), NO_CLASS)
         if pending is not None:
             logits[heard], embeddings[heard] = scores = pending.result()
+        if pending is not None and self._labelling:
             table[heard], unknown[heard] = rows = probabilities(scores, self._bundle)
             classes[heard] = chosen = self._labeller.of_frames(*rows)
             self._aggregator.push(*rows, chosen)

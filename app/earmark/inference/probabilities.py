@@ -32,6 +32,8 @@ def probabilities(scores: Scores, bundle: Bundle) -> tuple[Floats, Floats]:
 
 def activate(logits: Floats, manifest: Manifest) -> Floats:
     """Each class's probability, given that the sound is known."""
+    if manifest.network.gives_probabilities:
+        return np.exp(logits)
     scaled = logits / np.float32(manifest.temperature)
     if manifest.activation == "sigmoid":
         powers = np.exp(np.minimum(scaled, LARGEST_EXPONENT))

@@ -12,8 +12,7 @@ from pydantic import Field
 
 from earmark.arrays import Tensors
 from earmark.model.layers import Frozen, TensorShapes
-from earmark.model.manifest import Manifest, Unknown
-from earmark.model.network import Network
+from earmark.model.manifest import AnyNetwork, Manifest, Unknown
 
 SIMILARITY_SLOPE, NOISE_SLOPE = 16, 8  # log-odds for each unit of a test
 MARGIN = 0.5  # log-odds at a test's limit, so that what passed it keeps its label
@@ -28,7 +27,7 @@ class Rule(Frozen):
     sure: Limit
     axes: int = Field(ge=1, le=256)
 
-    def tensors(self, network: Network) -> TensorShapes:
+    def tensors(self, network: AnyNetwork) -> TensorShapes:
         classes, width = network.classes, network.embedding_width
         return {
             "unknown.centre": (width,),

@@ -1,18 +1,22 @@
 """Everything but the weights that a version needs to turn audio into the same answers anywhere."""
 
+import math
 from functools import cached_property
 from graphlib import TopologicalSorter
 from itertools import chain
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
 
+from earmark.arrays import Tensors
 from earmark.model.layers import Frozen, TensorShapes
-from earmark.model.network import Network
+from earmark.model.network import BaseNetwork, Network
+from earmark.model.onnx_network import OnnxNetwork
 
 Aggregate = Literal["mean", "vote", "max"]
+Padding = Literal["zeros", "repeat", "none"]
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -21,6 +25,8 @@ DEFAULT_THRESHOLD = 0.5
 SILENCE_DBFS = -80
 SILENT_PEAK = 10 ** (SILENCE_DBFS / 20)
 TRAINED_ON = "training.files"
+MAX_MEMBERS, MAX_MEMBER_FRAMES = 8, 256
+MAX_FILTER_TAPS = 1_000_000  # to resample for a member; any two usual rates need fewer
 
 Index = Annotated[int, Field(ge=0)]
 
@@ -35,7 +41,7 @@ class Unknown(Frozen):
     logit_weights: tuple[Annotated[float, Field(ge=0, le=1e6)], ...] = Field((), max_length=4)
     axes: int = Field(1, ge=1, le=256)
 
-    def tensors(self, network: Network) -> TensorShapes:
+    def tensors(self, network: "AnyNetwork") -> TensorShapes:
         classes, scores, width = network.classes, len(self.logit_weights), network.embedding_width
         shapes: TensorShapes = {
             "unknown.centre": (width,),
@@ -71,13 +77,88 @@ class Ontology(Frozen):
         return self
 
 
+class Ensemble(BaseNetwork):
+    """The mean of its members' calibrated probabilities, at their highest rate and on their
+    longest frame. Its embedding is theirs side by side, each of length 1."""
+
+    gives_probabilities: ClassVar[bool] = True
+
+    kind: Literal["ensemble"] = "ensemble"
+    members: tuple["Manifest", ...] = Field(min_length=2, max_length=MAX_MEMBERS)
+    join: Literal["mean"] = "mean"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for member in self.members:
+            rate = member.network.sample_rate
+            if isinstance(member.network, Ensemble):
+                raise ValueError("a member cannot be an ensemble itself: name its members instead")
+            if rate > self.sample_rate or self._spare(member) < 0:
+                raise ValueError("an ensemble needs its members' highest rate and longest frame")
+            if rate * self.sample_rate > MAX_FILTER_TAPS * math.gcd(rate, self.sample_rate) ** 2:
+                raise ValueError(f"{self.sample_rate} Hz is no simple multiple of {rate} Hz")
+            if self._spare(member) > (MAX_MEMBER_FRAMES - 1) * member.hop_samples():
+                raise ValueError(f"one member's frame holds over {MAX_MEMBER_FRAMES} of another's")
+        return self
+
+    @property
+    def classes(self) -> int:
+        return self.members[0].network.classes
+
+    @property
+    def embedding_width(self) -> int:
+        return sum(member.network.embedding_width for member in self.members)
+
+    @property
+    def parameters(self) -> int:
+        return sum(member.network.parameters for member in self.members)
+
+    @property
+    def tensors(self) -> TensorShapes:
+        return {
+            f"members.{index}.{name}": shape
+            for index, member in enumerate(self.members)
+            for name, shape in member.tensors.items()
+        }
+
+    def own(self, index: int, tensors: Tensors) -> Tensors:
+        """One member's tensors, under the names that it knows them by."""
+        return {name: tensors[f"members.{index}.{name}"] for name in self.members[index].tensors}
+
+    def starts(self, member: "Manifest") -> list[int]:
+        """Where a member's frames lie in one of the ensemble's, in the member's samples."""
+        spare = self._spare(member)
+        return [*range(0, spare, member.hop_samples()), spare]
+
+    def _spare(self, member: "Manifest") -> int:
+        network = member.network
+        return self.frame_samples * network.sample_rate // self.sample_rate - network.frame_samples
+
+
+def _kind(network: Any) -> object:
+    """Format 1 had only tables of layers, and did not say so."""
+    return (
+        network.get("kind", "layers")
+        if isinstance(network, dict)
+        else getattr(network, "kind", None)
+    )
+
+
+AnyNetwork = Annotated[
+    Annotated[Network, Tag("layers")]
+    | Annotated[OnnxNetwork, Tag("onnx")]
+    | Annotated[Ensemble, Tag("ensemble")],
+    Discriminator(_kind),
+]
+
+
 class Manifest(Frozen):
     format: Literal[2] = 2
-    network: Network
+    network: AnyNetwork
     labels: tuple[Label, ...]
 
     overlap: float = Field(0.5, ge=0, le=MAX_OVERLAP)
-    padding: Literal["zeros", "repeat"] = "zeros"  # fills a recording shorter than one frame
+    padding: Padding = "zeros"  # fills a recording shorter than one frame
     silence_dbfs: float = Field(SILENCE_DBFS, ge=-200, le=-20)
 
     activation: Literal["softmax", "sigmoid"] = "softmax"
@@ -100,6 +181,11 @@ class Manifest(Frozen):
             raise ValueError("labels must differ from each other")
         if len(self.labels) != self.network.classes:
             raise ValueError(f"{len(self.labels)} labels for {self.network.classes} outputs")
+        if self.padding == "none" and not isinstance(self.network, OnnxNetwork):
+            raise ValueError("only an ONNX graph can take less than a whole frame")
+        for member in self.network.members if isinstance(self.network, Ensemble) else ():
+            if (set(member.labels), member.activation) != (set(self.labels), self.activation):
+                raise ValueError("an ensemble's members must have its labels and its activation")
         if self.thresholds is not None and len(self.thresholds) != len(self.labels):
             raise ValueError(f"{len(self.thresholds)} thresholds for {len(self.labels)} labels")
         if self.ontology and len(self.ontology.children) != len(self.labels):
@@ -115,6 +201,12 @@ class Manifest(Frozen):
         hashes = {TRAINED_ON: (self.trained_on_files, 2)} if self.trained_on_files else {}
         unknown = self.unknown.tensors(self.network) if self.unknown else {}
         return {**self.network.tensors, **unknown, **hashes}
+
+    @property
+    def table(self) -> Network:
+        """The network, for code that works on tables of layers alone."""
+        assert isinstance(self.network, Network)
+        return self.network
 
     @property
     def event_thresholds(self) -> tuple[float, ...]:
@@ -135,3 +227,6 @@ class Manifest(Frozen):
     def hop_samples(self, overlap: float | None = None) -> int:
         share = 1 - (self.overlap if overlap is None else overlap)
         return round(self.network.frame_samples * share)
+
+
+Ensemble.model_rebuild()

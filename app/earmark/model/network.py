@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -27,12 +27,30 @@ MAX_ACTIVATIONS = 16_000_000
 MAX_MULTIPLY_ADDS = 50_000_000_000
 
 
-class Network(Frozen):
-    """Takes one frame and gives one logit per class. The last layer's input is the embedding."""
+class BaseNetwork(Frozen):
+    """What a network of any kind listens to."""
 
     architecture: str = Field(min_length=1, max_length=100)
     sample_rate: int = Field(ge=1000, le=384_000)
     frame_samples: int = Field(ge=16, le=4_000_000)
+
+    @model_validator(mode="after")
+    def _check_frame(self) -> Self:
+        if self.frame_seconds < 0.01:
+            raise ValueError("a frame must last at least 10 ms")
+        return self
+
+    @property
+    def frame_seconds(self) -> float:
+        return self.frame_samples / self.sample_rate
+
+
+class Network(BaseNetwork):
+    """Takes one frame and gives one logit per class. The last layer's input is the embedding."""
+
+    gives_probabilities: ClassVar[bool] = False
+
+    kind: Literal["layers"] = "layers"
     layers: tuple[Layer, ...] = Field(min_length=2, max_length=512)
 
     @model_validator(mode="after")
@@ -43,17 +61,11 @@ class Network(Frozen):
             raise ValueError(f"a layer holds more than {MAX_ACTIVATIONS:,} values for one frame")
         if self.multiply_adds > MAX_MULTIPLY_ADDS:
             raise ValueError(f"one frame takes more than {MAX_MULTIPLY_ADDS:,} multiply-adds")
-        if self.frame_seconds < 0.01:
-            raise ValueError("a frame must last at least 10 ms")
         return self
 
     @property
     def input(self) -> Shape:
         return Shape(1, 1, self.frame_samples)
-
-    @property
-    def frame_seconds(self) -> float:
-        return self.frame_samples / self.sample_rate
 
     @property
     def classes(self) -> int:

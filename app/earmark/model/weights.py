@@ -11,6 +11,7 @@ from earmark.arrays import Tensors
 from earmark.errors import InvalidBundle
 from earmark.model.bundle import PROBE_FRAMES, PROBE_LOGITS
 from earmark.model.manifest import Manifest
+from earmark.model.onnx_network import GRAPH
 
 MAX_HEADER_BYTES = 4 << 20
 
@@ -21,14 +22,14 @@ class Entry(BaseModel):
 
     @property
     def size_bytes(self) -> int:
-        return 4 * math.prod(self.shape)
+        return (1 if self.dtype == "U8" else 4) * math.prod(self.shape)
 
 
 HEADER = TypeAdapter(dict[str, Entry | dict[str, str]])  # the second is `__metadata__`
 
 
 def dump_weights(tensors: Tensors) -> bytes:
-    return safetensors.numpy.save({name: np.array(tensors[name], order="C") for name in tensors})
+    return safetensors.numpy.save({name: np.asarray(tensors[name], order="C") for name in tensors})
 
 
 def load_weights(file: IO[bytes], size: int, manifest: Manifest) -> Tensors:
@@ -46,7 +47,7 @@ def load_weights(file: IO[bytes], size: int, manifest: Manifest) -> Tensors:
     except (ValidationError, safetensors.SafetensorError) as error:
         raise InvalidBundle("The weights are not a safetensors file.") from error
     for name, tensor in tensors.items():
-        if not np.isfinite(tensor).all():
+        if tensor.dtype != np.uint8 and not np.isfinite(tensor).all():
             raise InvalidBundle(f"The tensor {name[:100]!r} holds NaN or infinity. Train again.")
     return tensors
 
@@ -59,7 +60,8 @@ def _check_entries(entries: dict[str, Entry], manifest: Manifest) -> None:
         if entries[name].shape != shape:
             found = str(entries[name].shape)[:100]
             raise InvalidBundle(f"{name!r} has shape {found}, but the manifest calls for {shape}.")
-        if (dtype := entries[name].dtype) != "F32":
-            raise InvalidBundle(f"{name!r} must be float32, not {dtype[:20]!r}.")
+        wanted, spelt = ("U8", "bytes") if name.endswith(GRAPH) else ("F32", "float32")
+        if (dtype := entries[name].dtype) != wanted:
+            raise InvalidBundle(f"{name!r} must be {spelt}, not {dtype[:20]!r}.")
     for name in entries.keys() - expected.keys():
         raise InvalidBundle(f"The weights hold {name[:100]!r}, which the manifest has no use for.")

@@ -124,9 +124,12 @@ class Registry:
         self, name: str, bundle: Bundle, *, clips: ClipSet | None = None, actor: str, check: Check
     ) -> Version:
         """Add the next version. A new model's first one becomes `production`."""
+        from earmark.runtime.onnx.foreign import check_cost  # slow to import
+
         check_name(name)
         data = archive.pack(bundle)
         bundle = archive.unpack(data)  # what is checked is what servers will read
+        check_cost(bundle.manifest, bundle.tensors)
         check(bundle)
         version = Version.of(bundle, name, 0, digest_of(data), actor)
         files = {version.bundle_file: data}

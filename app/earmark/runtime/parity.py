@@ -1,15 +1,19 @@
 """Does a runner give the answers that the plain PyTorch network gave?"""
 
+import time
+
 import numpy as np
 
 from earmark.errors import InvalidBundle
 from earmark.model.bundle import PROBE_LOGITS, Bundle
+from earmark.model.network import Network
 from earmark.model.probe import probe
 from earmark.runtime.scoring import Runner, Span
 
 # A probability moves by at most half of the largest error in its logits.
 CPU_TOLERANCE = 2e-4
 GPU_TOLERANCE = 2e-2
+GRAPH_TOLERANCE = 2e-3  # a deep graph rounds differently on another processor
 _ROUNDING = 1e-4  # float32's own share of a large logit
 
 
@@ -17,14 +21,21 @@ def check_parity(runner: Runner, bundle: Bundle, tolerance: float) -> None:
     expected = bundle.tensors.get(PROBE_LOGITS)
     samples, starts = probe(bundle.manifest)
     # A runner may score a single frame in another way, so the last one is also scored alone.
-    together, alone = (runner.score([Span(samples, some)]).logits for some in (starts, starts[-1:]))
+    together, began = runner.score([Span(samples, starts)]).logits, time.thread_time()
+    alone = runner.score([Span(samples, starts[-1:])]).logits
+    runner.call_seconds = time.thread_time() - began
     logits = np.concatenate([together, alone])
     if not np.isfinite(logits).all():
         raise InvalidBundle("The network's output is not finite. Its training may have diverged.")
     if expected is None or expected.shape != together.shape:
         raise InvalidBundle(f"The bundle's {PROBE_LOGITS} is missing or of the wrong shape.")
-    error = np.abs(logits - np.concatenate([expected, expected[-1:]])).max()
-    if not error <= tolerance * bundle.manifest.temperature + _ROUNDING * np.abs(expected).max():
+    expected, network = np.concatenate([expected, expected[-1:]]), bundle.manifest.network
+    if network.gives_probabilities:  # the logarithm of a tiny one is mostly rounding
+        logits, expected = np.exp(logits), np.exp(expected)
+    if not isinstance(network, Network):
+        tolerance = max(tolerance, GRAPH_TOLERANCE)
+    error, largest = (np.abs(each).max(initial=0) for each in (logits - expected, expected))
+    if not error <= tolerance * bundle.manifest.temperature + _ROUNDING * largest:
         raise InvalidBundle(
             f"On {runner.device}, the network's logits are {error:.2g} away from those recorded "
             "when the bundle was made. Its layers or weights have been changed since."

@@ -6,13 +6,14 @@ from ctypes import CDLL
 
 from earmark.errors import Unavailable
 from earmark.model.bundle import Bundle
+from earmark.model.network import Network
+from earmark.runtime.onnx.foreign import load_graph
 from earmark.runtime.onnx.runner import CpuRunner
 from earmark.runtime.parity import CPU_TOLERANCE, GPU_TOLERANCE, check_parity
+from earmark.runtime.scoring import GPU_WORKERS as GPU_WORKERS
 from earmark.runtime.scoring import Runner
 
 logger = logging.getLogger(__name__)
-
-GPU_WORKERS = 2  # one call packs its audio while the other's is computed
 
 
 def resolve_device(setting: str) -> str:
@@ -53,11 +54,13 @@ def _problem_with(device: str) -> str | None:
 
 def load_runner(bundle: Bundle, device: str) -> Runner:
     """A warm runner that agrees with the plain network. Raises `InvalidBundle` otherwise."""
-    if device == "cpu":
-        runner: Runner = CpuRunner(bundle)
+    if not isinstance(bundle.manifest.network, Network):
+        runner: Runner = load_graph(bundle.manifest, bundle.tensors, device)
+    elif device == "cpu":
+        runner = CpuRunner(bundle)
     else:
         from earmark.runtime.torch.cuda import load_cuda_runner
 
         runner = load_cuda_runner(bundle, device, GPU_WORKERS)
-    check_parity(runner, bundle, CPU_TOLERANCE if device == "cpu" else GPU_TOLERANCE)
+    check_parity(runner, bundle, CPU_TOLERANCE if runner.device == "cpu" else GPU_TOLERANCE)
     return runner

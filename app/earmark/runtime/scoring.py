@@ -8,12 +8,15 @@ import numpy as np
 
 from earmark.arrays import Floats, Indices
 
+GPU_WORKERS = 2  # one call packs its audio while the other's is computed
+
 
 class Span(NamedTuple):
     """Contiguous audio at the network's rate, and where in it each frame to score starts.
 
     Frames are not cut out, because overlapping ones share most of their work. They share the most
-    when the first starts at 0 and the rest at multiples of the hop.
+    when the first starts at 0 and the rest at multiples of the hop. A span is shorter than a
+    frame only for a version that takes a short recording unpadded.
     """
 
     samples: Floats
@@ -23,7 +26,7 @@ class Span(NamedTuple):
 class Scores(NamedTuple):
     """One row per frame, in the order of the spans and their starts."""
 
-    logits: Floats
+    logits: Floats  # from a network that gives probabilities, their logarithms
     embeddings: Floats
 
     @classmethod
@@ -46,6 +49,7 @@ class Runner:
     device: str
     batch_samples: int  # how much audio one call of `score` should get at most
     workers: int  # how many calls at once keep the device busy
+    call_seconds = 0.0  # how long one frame took, when it was loaded
 
     def score(self, spans: Sequence[Span]) -> Scores:
         raise NotImplementedError

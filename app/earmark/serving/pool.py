@@ -149,6 +149,10 @@ class Pool:
         with self._lock:
             return dict(self._failures)
 
+    def devices(self) -> dict[tuple[str, int], str]:
+        with self._lock:
+            return {model.id: model.runner.device for model in self._models.values()}
+
     def _poll(self) -> None:
         while not self._closed:
             with self._lock:

@@ -40,9 +40,12 @@ class Usage:
 
     client: Client
     seconds: float = 0
+    least_seconds: float = 0  # for one frame: a slow model's jobs are long from the start
 
     @property
     def level(self) -> int:
+        if self.least_seconds >= LONG_SECONDS:
+            return LONG
         return LONG if self.seconds >= LONG_SECONDS else SHORT if self.seconds else NEW
 
     def rest(self, seconds: float) -> None:

@@ -63,7 +63,9 @@ class Service:
         return runner
 
     def new_job(self, client: str, model: LoadedModel) -> Job:
-        return Job(self.scheduler, client, BatchedRunner(self.batcher, model))
+        job = Job(self.scheduler, client, BatchedRunner(self.batcher, model))
+        job.usage.least_seconds = model.runner.call_seconds
+        return job
 
     def try_inference(self, model: LoadedModel) -> Future[Scores]:
         """Scores one frame, the way that a request's frames go."""

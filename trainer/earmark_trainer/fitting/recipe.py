@@ -12,8 +12,7 @@ from pydantic_core import ErrorDetails
 
 from earmark.errors import InvalidInput
 from earmark.model.layers import Frozen
-from earmark.model.manifest import MAX_OVERLAP, Aggregate, Manifest
-from earmark.model.network import Network
+from earmark.model.manifest import MAX_OVERLAP, Aggregate, AnyNetwork, Manifest
 from earmark.networks.architectures import Window
 
 SHIPPED = resources.files("earmark_trainer.fitting") / "recipes"
@@ -72,7 +71,7 @@ class Recipe(Frozen):
         return self.keep == "best" or self.schedule == "plateau" or bool(self.stop_after_epochs)
 
     def manifest(
-        self, network: Network, labels: Sequence[str], multi_label: bool, usual_overlap: float
+        self, network: AnyNetwork, labels: Sequence[str], multi_label: bool, usual_overlap: float
     ) -> Manifest:
         """Of a version that is not yet calibrated."""
         return Manifest(

@@ -25,7 +25,7 @@ class Scratch:
         return recipe.manifest(table, labels, multi_label, architecture(self._name).overlap)
 
     def fit(self, task: Task) -> Fitted:
-        return fit(self.manifest(task.train.labels, task.train.multi_label).network, task)
+        return fit(self.manifest(task.train.labels, task.train.multi_label).table, task)
 
     def embedder(self, manifest: Manifest, tensors: Tensors, mixer: Mixer) -> Embedder:
         return Embedder(manifest, tensors, mixer, self._device)

@@ -9,9 +9,11 @@ from earmark.arrays import Floats, Tensors
 from earmark.errors import InvalidInput
 from earmark.model.bundle import Bundle
 from earmark.model.layers import Dense
-from earmark.model.manifest import Manifest
+from earmark.model.manifest import AnyNetwork, Manifest
 from earmark.model.network import Network
+from earmark.model.onnx_network import OnnxNetwork
 from earmark.networks import yamnet
+from earmark.runtime.onnx.export import as_graph
 from earmark_trainer.data.mixing import Mixer
 from earmark_trainer.fitting.examples import Embedder
 from earmark_trainer.fitting.head import fit_head
@@ -27,6 +29,16 @@ class Transfer:
         if recipe.window != "rectangular":
             raise InvalidInput("A base keeps its own window. Leave window out of the recipe.")
         self._base, self._recipe, self._device = base, recipe, device
+        self._base_network: Network | OnnxNetwork
+        if isinstance(base.manifest.network, Network):
+            self._base_network, self._base_tensors = base.manifest.network, base.tensors
+        elif recipe.fine_tune:
+            raise InvalidInput(
+                "An imported graph or an ensemble takes a new head, but cannot be fine-tuned. "
+                "Train again without fine-tuning."
+            )
+        else:
+            self._base_network, self._base_tensors = as_graph(base.manifest, base.tensors)
         self._is_yamnet = base.manifest.network == yamnet.NETWORK
         self._embedder: Embedder | None = None
         self.uses_validation = recipe.fine_tune
@@ -49,8 +61,10 @@ class Transfer:
         )
         network = self._network(len(train.labels))
         tensors = self._tensors(network, *head)
-        # Starting from a fitted head keeps a random one's gradients from wrecking the body.
-        return fit(network, task, tensors) if self._recipe.fine_tune else Fitted(tensors, [])
+        if self._recipe.fine_tune and isinstance(network, Network):
+            # Starting from a fitted head keeps a random one's gradients from wrecking the body.
+            return fit(network, task, tensors)
+        return Fitted(tensors, [])
 
     def embedder(self, manifest: Manifest, tensors: Tensors, mixer: Mixer) -> Embedder:
         if self._recipe.fine_tune:
@@ -65,9 +79,8 @@ class Transfer:
             self._embedder = Embedder(manifest, tensors, mixer, self._device)
         return self._embedder
 
-    def _network(self, classes: int) -> Network:
-        base = self._base.manifest.network
-        body = yamnet.TRANSFER_BODY if self._is_yamnet else base.layers[:-1]
+    def _network(self, classes: int) -> Network | OnnxNetwork:
+        base, head = self._base_network, Dense(width=classes)
         frame_samples = base.frame_samples
         if seconds := self._recipe.frame_seconds:
             frame_samples = round(seconds * base.sample_rate)
@@ -75,12 +88,18 @@ class Transfer:
             f"This {base.architecture} network cannot take frames of {seconds} s. "
             "Leave frame_seconds out of the recipe."
         )
+        if isinstance(base, OnnxNetwork):
+            if not base.shortest_samples <= frame_samples <= base.frame_samples:
+                raise refusal
+            changes = {"scores": None, "gives_probabilities": False, "layers": (head,)}
+            return base.model_copy(update=changes | {"frame_samples": frame_samples})
+        body = yamnet.TRANSFER_BODY if self._is_yamnet else base.layers[:-1]
         try:
             network = Network(
                 architecture=base.architecture,
                 sample_rate=base.sample_rate,
                 frame_samples=frame_samples,
-                layers=(*body, Dense(width=classes)),
+                layers=(*body, head),
             )
         except ValidationError as error:
             raise refusal from error
@@ -89,8 +108,8 @@ class Transfer:
             raise refusal
         return network
 
-    def _tensors(self, network: Network, weight: Floats, bias: Floats) -> Tensors:
+    def _tensors(self, network: AnyNetwork, weight: Floats, bias: Floats) -> Tensors:
         """The body's tensors are the base's first ones, in order."""
-        body = [self._base.tensors[name] for name in self._base.manifest.network.tensors]
+        body = [self._base_tensors[name] for name in self._base_network.tensors]
         ordered = [*body[: len(network.tensors) - 2], weight, bias]
         return dict(zip(network.tensors, ordered, strict=True))

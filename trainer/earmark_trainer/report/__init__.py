@@ -25,11 +25,12 @@ def render_report(manifest: Manifest, tensors: Tensors) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"percent": _percent, "thousands": "{:,}".format}
+    table = manifest.network if manifest.network.kind == "layers" else None
     return templates.get_template("page.html").render(
         manifest=manifest,
         network=manifest.network,
         metrics=Metrics.model_validate(manifest.metrics) if manifest.metrics else None,
-        banks=filters.banks(manifest.network, tensors),
-        layers=filters.layer_responses(manifest.network, tensors),
+        banks=filters.banks(table, tensors) if table else [],
+        layers=filters.layer_responses(table, tensors) if table else [],
         charts=charts,
     )

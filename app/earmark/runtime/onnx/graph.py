@@ -24,10 +24,15 @@ def build(steps: Sequence[Step], frame: Shape, trunk: Trunk) -> bytes:
     x = graph.input("audio", np.float32, ["batch", 1, 1, "samples"])
     if trunk.depth:
         x = _cut_frames(graph, _chain(graph, x, steps[: trunk.depth], frame), trunk.frame)
-    embeddings = _chain(graph, x, steps[trunk.depth : -1], trunk.frame)
+    return graph.serialize(*score_frames(graph, x, steps[trunk.depth :], trunk.frame))
+
+
+def score_frames(graph: Graph, x: str, steps: Sequence[Step], frame: Shape) -> tuple[str, str]:
+    """The logits and the embeddings of a batch of frames."""
+    embeddings = _chain(graph, x, steps[:-1], frame)
     embedding = table.output_shape([step.layer for step in steps[:-1]], frame)
     logits = _layer(graph, embeddings, steps[-1], embedding)
-    return graph.serialize(graph("Flatten", logits), graph("Flatten", embeddings))
+    return graph("Flatten", logits), graph("Flatten", embeddings)
 
 
 def _cut_frames(graph: Graph, x: str, frame: Shape) -> str:
@@ -44,7 +49,7 @@ def _cut_frames(graph: Graph, x: str, frame: Shape) -> str:
 def _chain(graph: Graph, x: str, steps: Sequence[Step], shape: Shape) -> str:
     match steps:
         case [Step(table.Conv() as conv, tensors), Step(table.MaxPool() as pool, _), *rest] if (
-            fourier.is_long_filter_bank(conv, pool, shape)
+            graph.loops and fourier.is_long_filter_bank(conv, pool, shape)
         ):
             bias = tensors.get("bias", np.zeros(conv.channels, np.float32))
             x = fourier.filter_and_pool(graph, x, tensors["weight"][:, 0, 0], bias, pool.size[1])

@@ -1,4 +1,4 @@
-"""The CPU runner, on ONNX Runtime."""
+"""The CPU runner of a table of layers, on ONNX Runtime."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -12,19 +12,12 @@ from earmark.model.bundle import Bundle
 from earmark.model.layers import Shape
 from earmark.runtime.folding import Step, fold, steps_of
 from earmark.runtime.onnx import graph
+from earmark.runtime.onnx.sessions import open_session
 from earmark.runtime.onnx.zero_tail import ZeroTail
 from earmark.runtime.scoring import Runner, Scores, Span
 from earmark.runtime.trunk import Packing, Trunk, common_hop, deepest_trunk
 
 Sessions = Callable[[Trunk], onnxruntime.InferenceSession]
-
-# One pool of working memory for all sessions. Each would otherwise keep the most that it ever used.
-onnxruntime.create_and_register_allocator(
-    onnxruntime.OrtMemoryInfo(
-        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
-    ),
-    None,
-)
 
 
 class CpuRunner(Runner):
@@ -33,7 +26,7 @@ class CpuRunner(Runner):
     device = "cpu"
 
     def __init__(self, bundle: Bundle) -> None:
-        network = bundle.manifest.network
+        network = bundle.manifest.table
         steps = fold(steps_of(network.layers, bundle.tensors))
         layers = [step.layer for step in steps]
         self._frame_samples = network.frame_samples
@@ -68,12 +61,4 @@ def _score_frames(sessions: Sessions, frame: Shape, audio: Floats) -> Scores:
 
 
 def _open(steps: Sequence[Step], frame: Shape, trunk: Trunk) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.enable_mem_pattern = False  # it keeps a plan for every length it has seen
-    options.log_severity_level = 3
-    options.add_session_config_entry("session.use_env_allocators", "1")
-    model = graph.build(steps, frame, trunk)
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    session._model_bytes = None  # a copy of the weights, kept only for a change of provider
-    return session
+    return open_session(graph.build(steps, frame, trunk))

@@ -10,6 +10,7 @@ from earmark.model.bundle import PROBE_LOGITS, Bundle
 from earmark.model.manifest import Manifest
 from earmark.model.network import Network
 from earmark.model.probe import probe
+from earmark.runtime.onnx.foreign import seal_graph
 from earmark.runtime.scoring import Runner, Scores, Span
 from earmark.runtime.torch.modules import PlainNetwork
 
@@ -34,5 +35,7 @@ class ReferenceRunner(Runner):
 
 def seal(manifest: Manifest, tensors: Tensors, report: str | None = None) -> Bundle:
     """Make a bundle, recording the plain network's answers for runners to be checked against."""
+    if not isinstance(manifest.network, Network):
+        return seal_graph(manifest, tensors, report)
     logits = ReferenceRunner(manifest.network, tensors).score([Span(*probe(manifest))]).logits
     return Bundle(manifest, {**tensors, PROBE_LOGITS: logits}, report)

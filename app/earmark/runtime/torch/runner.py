@@ -20,7 +20,7 @@ class TorchRunner(Runner):
 
     def __init__(self, bundle: Bundle, device: str, batch_samples: int = 2**18) -> None:
         self.device, self.batch_samples = device, batch_samples
-        self._network = network = bundle.manifest.network
+        self._network = network = bundle.manifest.table
         self._hop_samples = bundle.manifest.hop_samples()
         # A full batch at the usual overlap. This bounds the memory of one call at any other.
         self._max_frames = max(1, batch_samples // self._hop_samples)
