@@ -67,15 +67,15 @@ class Drift:
         return dbfs
 
     def count_frames(self, table: FrameTable) -> None:
-        if not len(table.classes):
+        if not (classes := table.classes.tolist()):
             return
-        heard = table.classes[table.audible].tolist()
-        counts = Counter[int](heard)
-        unknown = counts.pop(NO_CLASS, 0)
-        self._silent.inc(len(table.classes) - len(heard))
-        self._unknown.inc(unknown)
-        self._labelled.inc(len(heard) - unknown)
-        for index, count in counts.items():
+        silent, unlabelled = table.audible.tolist().count(False), classes.count(NO_CLASS)
+        if unlabelled:
+            self._silent.inc(silent)
+            self._unknown.inc(unlabelled - silent)
+        self._labelled.inc(len(classes) - unlabelled)
+        for index in set(classes) - {NO_CLASS}:
+            count = classes.count(index)
             has_series = self._common is None or self._common.add(index, count)
             self._by_label(self._labels[index] if has_series else OTHER).inc(count)
 
