@@ -1,4 +1,4 @@
-"""Real PostgreSQL and S3 servers, started on loopback for the tests that need them."""
+"""Real PostgreSQL, S3, RTSP and MQTT servers, started on loopback for the tests that need them."""
 
 import os
 import shutil
@@ -16,6 +16,7 @@ import psutil
 import psycopg
 import pytest
 
+from benchmarks.camera import mediamtx_arguments
 from benchmarks.server import eventually
 
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret"}
@@ -162,27 +163,70 @@ def pgbouncer(postgres, database_url):
             yield url
 
 
-@pytest.fixture(scope="session")
-def s3_endpoint(tmp_path_factory):
-    """SeaweedFS, set up as in the compose file: keys from the environment, buckets on first use."""
-    weed, folder = program("weed"), tmp_path_factory.mktemp("s3")
-    parts = ("master", "volume", "filer", "s3")
-    names = [f"{part}.{kind}" for part in parts for kind in ("port", "port.grpc")]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
-    command = [
-        *(weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1"),
-        *("-s3", "-s3.port.iceberg=0", "-master.telemetry=false", "-volume.minFreeSpace=0"),
-        "-master.peers=none",  # or it first waits out an election
-        *(f"-{name}={port}" for name, port in ports.items()),
-    ]
-    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
-    with running(command, folder / "log", cwd=folder, env=S3_KEYS):
-        status = partial(httpx.get, f"{endpoint}/status", trust_env=False)
+@contextmanager
+def _listening(command, folder, port):
+    def connects():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with running(command, folder / f"{port}.log", cwd=folder):
+        eventually(connects)
+        yield
+
+
+def mediamtx(folder, port):
+    return _listening([program("mediamtx"), *mediamtx_arguments(folder, port)], folder, port)
+
+
+def mosquitto(folder, port):
+    """It keeps nothing, so a restart loses the retained messages."""
+    (folder / "mosquitto.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
+    return _listening([program("mosquitto"), "-c", "mosquitto.conf"], folder, port)
+
+
+class SeaweedFS:
+    """Set up as in the compose file: keys from the environment, buckets on first use."""
+
+    def __init__(self, folder):
+        parts = ("master", "volume", "filer", "s3")
+        names = [f"{part}.{kind}" for part in parts for kind in ("port", "port.grpc")]
+        self._folder, self._ports = folder, dict(zip(names, free_ports(len(names)), strict=True))
+        self._stack = ExitStack()
+        self.endpoint = f"http://127.0.0.1:{self._ports['s3.port']}"
+
+    def start(self):
+        command = [
+            *(program("weed"), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *("-s3", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0"),
+            *("-master.telemetry=false", "-volume.minFreeSpace=0"),
+            "-master.peers=none",  # or it first waits out an election
+            *(f"-{name}={port}" for name, port in self._ports.items()),
+        ]
+        log = self._folder / "log"
+        self._stack.enter_context(running(command, log, cwd=self._folder, env=S3_KEYS))
+        status = partial(httpx.get, f"{self.endpoint}/status", trust_env=False)
         eventually(lambda: succeeds(lambda: status().is_success, httpx.HTTPError))
-        yield endpoint
-    for port in ports.values():
-        for left in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
-            left.unlink()
+
+    def kill(self):
+        self._stack.close()
+        for port in self._ports.values():
+            for left in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                left.unlink()
+
+
+@pytest.fixture(scope="session")
+def seaweedfs(tmp_path_factory):
+    server = SeaweedFS(tmp_path_factory.mktemp("s3"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(seaweedfs):
+    return seaweedfs.endpoint
 
 
 @pytest.fixture

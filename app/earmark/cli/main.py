@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from earmark.cli import keys, models, serve
 from earmark.cli.classify.command import classify
+from earmark.cli.listen import listen
 from earmark.cli.output import note
 from earmark.errors import EarmarkError
 
@@ -90,6 +91,7 @@ def earmark(
 
 
 cli.command()(classify)
+cli.command()(listen)
 cli.command()(serve.serve)
 
 
