@@ -12,6 +12,7 @@ import pytest
 import soundfile
 
 from benchmarks.bundles import noise
+from earmark.registry.s3 import open_bucket
 from tests.support.ray_cluster import ENVIRONMENT
 from tests.support.server import EARMARK
 
@@ -65,7 +66,7 @@ def cluster(monkeypatch, request):
                         each.kill()
 
 
-def test_a_cluster_gives_the_same_results_and_survives_a_lost_node(cluster, tmp_path):
+def test_a_cluster_gives_the_same_results_and_survives_a_lost_node(cluster, s3_url, tmp_path):
     for index in range(12):
         soundfile.write(tmp_path / f"{index:02}.flac", noise(16_000 * 40, index), 16_000)
     (tmp_path / "05.flac").write_text("not audio")
@@ -84,6 +85,13 @@ def test_a_cluster_gives_the_same_results_and_survives_a_lost_node(cluster, tmp_
     assert (spread.returncode, spread.stdout) == (1, local.stdout), spread.stderr
     assert local.stderr in spread.stderr
     assert cluster.stdout.readline() == "lost\n"
+
+    # The nodes were started without the bucket's keys.
+    open_bucket(s3_url, 60).put("a.flac", tmp_path / "00.flac")
+    command[2] = s3_url
+    fetched = subprocess.check_output([*command, "--ray", cluster.address], text=True)
+    first = local.stdout.splitlines(keepends=True)[0]
+    assert fetched == first.replace(str(tmp_path / "00.flac"), f"{s3_url}/a.flac")
 
     failed = subprocess.run([sys.executable, "-c", NO_ROOM, cluster.address, tmp_path], **PIPES)
     disk, memory = failed.stdout.splitlines()

@@ -1,6 +1,7 @@
-"""Working on a Ray cluster, whose nodes read the recordings at the same paths."""
+"""Working on a Ray cluster, whose nodes read the recordings from a bucket or at the same paths."""
 
 import logging
+import os
 import socket
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,10 +11,11 @@ from typing import Any
 
 from earmark.batch.messages import Message, messages, receive
 from earmark.batch.results import drain, spool
-from earmark.batch.sources import Source
+from earmark.batch.sources import Source, in_bucket
 from earmark.batch.workers import Chunks, Task, Warnings, Work, Workers, is_disk_full
 from earmark.errors import EarmarkError, InvalidInput, Unavailable
 from earmark.loading import StoredModel
+from earmark.registry.s3 import VARIABLES
 
 try:
     import ray
@@ -29,14 +31,16 @@ POLL_SECONDS = 0.5
 @cache
 def _load(reference: Any) -> Work:
     """Once in each worker."""
-    task, model = ray.get(reference)
+    task, model, variables = ray.get(reference)
+    os.environ.update(variables)
     return partial(task, model.load("cpu", cores=1))
 
 
 def _work_on_node(shared: list[Any], source: Source) -> Iterator[Message]:
-    if not source.path.exists():
+    is_file = not in_bucket(source.path)
+    if is_file and not source.path.exists():
         yield InvalidInput("A node has no such file. Mount the folder at the same path on each.")
-    elif source.path.stat().st_size < source.size:
+    elif is_file and source.path.stat().st_size < source.size:
         yield InvalidInput("A node has another file at this path. Mount the folder on each.")
     else:
         yield from messages(_load(*shared), source)
@@ -60,9 +64,12 @@ def _cause(error: BaseException) -> str:
 
 
 class Cluster(Workers):
-    def __init__(self, task: Task, model: StoredModel, jobs: int) -> None:
+    def __init__(
+        self, task: Task, model: StoredModel, variables: dict[str, str], jobs: int
+    ) -> None:
         super().__init__(self._on_cluster, jobs)
-        self._shared = [ray.put((task, model))]  # in a list, Ray fetches it only when asked
+        # In a list, Ray fetches it only when asked.
+        self._shared = [ray.put((task, model, variables))]
         # Ray would resume a lost task in mid-result, and another CPU may round a digit differently.
         self._remote = ray.remote(num_cpus=1, max_retries=0)(_work_on_node)
 
@@ -91,6 +98,13 @@ class Cluster(Workers):
             raise exceptions.OutOfDiskError if is_disk_full(error) else error  # the node's disk
 
 
+def _bucket_variables(sources: Sequence[Source]) -> dict[str, str]:
+    """Ray's own way to set variables would show the keys in its dashboard."""
+    if not any(in_bucket(source.path) for source in sources):
+        return {}
+    return {name: os.environ[name] for name in VARIABLES if name in os.environ}
+
+
 @contextmanager
 def cluster_workers(
     task: Task, model: StoredModel, sources: Sequence[Source], address: str, jobs: int | None
@@ -111,6 +125,7 @@ def cluster_workers(
             raise Unavailable(f"No Ray cluster can be joined at {address}: {error}") from error
         try:
             cpus = int(ray.cluster_resources().get("CPU", 1))
-            yield Cluster(task, model, jobs or 2 * cpus)  # every CPU has its next file waiting
+            jobs = jobs or 2 * cpus  # every CPU has its next file waiting
+            yield Cluster(task, model, _bucket_variables(sources), jobs)
         finally:
             ray.shutdown()

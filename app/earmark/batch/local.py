@@ -33,7 +33,8 @@ class Processes(Workers):
         self._task, self._model = task, model
         self._processes: dict[Connection, BaseProcess] = {}
         # A fork needs no imports, but is safe only before there are threads.
-        can_fork = sys.platform == "linux" and threading.active_count() == 1
+        has_threads = threading.active_count() > 1 or "obstore" in sys.modules  # it hides its own
+        can_fork = sys.platform == "linux" and not has_threads
         self._idle = [self._start("fork") for _ in range(jobs if can_fork else 0)]
 
     def stop(self) -> None:

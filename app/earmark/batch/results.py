@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from earmark.batch.sources import STDIN, Source, absolute, display
+from earmark.batch.sources import STDIN, Source, absolute, display, in_bucket, is_folder
 from earmark.batch.workers import Chunks, Warnings
 from earmark.errors import Conflict, InvalidInput, Unavailable
 from earmark.formats.spools import CHUNK_BYTES, ByteSpool
@@ -203,7 +203,11 @@ def in_folder(folder: Path, recipe: str, paths: Sequence[Path], suffix: str) -> 
             f"--output is a folder, with a result for each recording, but {folder.name!r} is named "
             "like a file. For one file, choose a --format and redirect the output with >."
         )
-    root = os.path.commonpath([absolute(path if path.is_dir() else path.parent) for path in paths])
+    if len(set(map(in_bucket, paths))) > 1:
+        raise InvalidInput("--output takes the results of buckets or of folders, but not of both.")
+    root = os.path.commonpath(
+        [absolute(path if is_folder(path) else path.parent) for path in paths]
+    )
     return Results(folder, recipe, lambda source: f"{source.path.relative_to(root)}{suffix}")
 
 

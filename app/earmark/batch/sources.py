@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 from earmark.audio.folders import TABLES, stamp, walk
 
 STDIN = Path("-")
+S3 = "s3:"  # the first part of a path that was typed as s3://bucket/key
 
 
 class Source(NamedTuple):
@@ -30,8 +31,15 @@ class Source(NamedTuple):
         return self.copy is not None
 
     def open(self) -> BinaryIO:
-        if (copy := self.copy) is None:
-            return self.path.open("rb")
+        if in_bucket(self.path):
+            from earmark.batch.buckets import download
+
+            with download(self.path) as file:
+                return self._open_copy(file.fileno())
+        return self.path.open("rb") if self.copy is None else self._open_copy(self.copy)
+
+    def _open_copy(self, copy: int) -> BinaryIO:
+        """Under the recording's name, which may hold its start time."""
         os.lseek(copy, 0, os.SEEK_SET)
         return open(self.path, "rb", opener=lambda *_: os.dup(copy))
 
@@ -54,8 +62,22 @@ class Found(NamedTuple):
     failures: list[Failure]  # of the paths that gave no recording
 
 
+def in_bucket(path: Path) -> bool:
+    return path.parts[:1] == (S3,)
+
+
+def is_folder(path: Path) -> bool:
+    if not in_bucket(path):
+        return path.is_dir()
+    from earmark.batch.buckets import head
+
+    return head(path) is None
+
+
 def absolute(path: Path) -> Path:
     """Without `..`. Links after the last one keep their own names."""
+    if in_bucket(path):
+        return path
     if ".." not in path.parts:
         return path.absolute()
     return path.resolve() if path.name == ".." else absolute(path.parent) / path.name
@@ -63,6 +85,8 @@ def absolute(path: Path) -> Path:
 
 def display(path: Path) -> str:
     """A name that is not UTF-8 has its odd bytes spelled out."""
+    if in_bucket(path):
+        return f"{S3}//{'/'.join(path.parts[1:])}"
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
@@ -89,8 +113,24 @@ def find(paths: Sequence[Path], stack: ExitStack) -> Found:
             return
         sources[identity] = Source(typed, path, identity, status.st_size, stamp(status), copy)
 
+    def add_objects(typed: Path) -> None:
+        from earmark.batch.buckets import recordings
+
+        try:
+            objects = list(recordings(typed))
+        except OSError as error:
+            fail(typed, error)
+            return
+        for path, meta in objects:
+            identity, state = display(path).encode(), f"{meta['e_tag']} {meta['last_modified']}"
+            sources.setdefault(identity, Source(path, path, identity, meta["size"], state))
+        if not objects:
+            failures.append(Failure(typed, "No recording has this key, or lies below it."))
+
     for typed in paths:
-        if not typed.is_dir():
+        if in_bucket(typed):
+            add_objects(typed)
+        elif not typed.is_dir():
             add(typed, named=True)
         elif found := [path for path in walk(typed, fail) if path.suffix.lower() not in TABLES]:
             for path in found:

@@ -131,7 +131,7 @@ class Monitor:
         session = version.open(block.sample_rate, options)
         sounds = Sounds(version, options, block.clock, block.start)
         delay = 2 * version.manifest.network.frame_seconds + options.merge_gap + MAX_LAG_SECONDS
-        recorder = self._clips and Recorder(self._clips, block.sample_rate, delay)
+        recorder = Recorder(self._clips, block.sample_rate, delay) if self._clips else None
         self._span = _Span(version, block.sample_rate, session, sounds, recorder)
         return self._span
 

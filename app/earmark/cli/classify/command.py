@@ -16,7 +16,11 @@ def classify(
     ctx: typer.Context,
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="PATH...", readable=False, help="Files, folders, or - for stdin."),
+        typer.Argument(
+            metavar="PATH...",
+            readable=False,
+            help="Files, folders, s3://BUCKET/PREFIX, or - for stdin.",
+        ),
     ],
     model: shared.Model = None,
     format: Annotated[

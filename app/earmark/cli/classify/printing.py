@@ -8,7 +8,7 @@ from typing import Literal, TextIO
 from earmark.batch.classify import Where, classify
 from earmark.batch.documents import Classification, read_ndjson, write
 from earmark.batch.run import Run
-from earmark.batch.sources import Failure, display, find
+from earmark.batch.sources import Failure, display, find, is_folder
 from earmark.cli.classify.plain import Plain
 from earmark.cli.output import note, printable
 from earmark.cli.progress import Screen
@@ -58,7 +58,7 @@ def _task(format: Shown, options: Options, output: Path | None) -> Classificatio
 def _table(format: Shown, options: Options, paths: Sequence[Path], stdout: TextIO) -> Export:
     if format != "table":
         return EXPORTS[format](options)
-    brief = any(path.is_dir() for path in paths)
+    brief = any(map(is_folder, paths))
     if not stdout.isatty():
         return Plain(options, brief=brief)
     from earmark.cli.classify.terminal import Drawn  # slow to import
