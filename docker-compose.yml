@@ -1,5 +1,6 @@
 # docker compose up --build
 # docker compose run --rm trainer train /data/birds --name birds
+# docker compose --profile listen up
 name: earmark
 
 x-environment: &environment
@@ -41,6 +42,16 @@ services:
     volumes:
       - home:/var/lib/earmark
       - ${DATASETS:-./data}:/data:ro
+
+  listen: # EARMARK_SOURCES in .env names its cameras; see docs/listen.md
+    <<: *earmark
+    profiles: [listen]
+    restart: unless-stopped
+    command: [listen, --json, --url, "http://api:8000"]
+    healthcheck: {disable: true}
+    stop_grace_period: 20s # to tell the receivers that each sound has ended
+    depends_on:
+      api: {condition: service_healthy}
 
   migrate:
     <<: *earmark

@@ -1,4 +1,4 @@
-"""What `earmark listen` costs with the starter: many RTSP cameras, and a day of audio on stdin.
+"""What `earmark listen` costs with the starter: many RTSP cameras, and hours of audio on stdin.
 
 The cameras are one AAC stream, read many times through mediamtx on the same cores. They are in
 step, so all their frames fall due at once. An onset's delay runs from its `start_time`.
@@ -94,7 +94,7 @@ def cameras(folder: Path, samples: Floats, count: int, seconds: float) -> None:
     )
 
 
-def day(folder: Path, samples: Floats, hours: float) -> None:
+def long_feed(folder: Path, samples: Floats, hours: float) -> None:
     data, periods = np.int16(samples * 32767).tobytes(), round(hours * 3600 / PERIOD_SECONDS)
     marks = {round(periods * share) for share in (1 / 24, 1 / 4, 1 / 2, 1)}
     saving = "--save", folder / "saved", "--save-limit", "20MB"
@@ -103,14 +103,13 @@ def day(folder: Path, samples: Floats, hours: float) -> None:
         began = time.monotonic()
         for period in range(1, periods + 1):
             process.stdin.write(data)
+            process.stdin.flush()
             if period in marks:
                 events = sum(report["type"] == "event" for report in reports)
                 print(
                     f"| {period * PERIOD_SECONDS / 3600:.2g} | {events:,} "
                     f"| {process.memory_info().rss / 1e6:.0f} MB | {time.monotonic() - began:.0f} |"
                 )
-        process.stdin.close()
-        process.wait()
 
 
 def main() -> None:
@@ -118,14 +117,14 @@ def main() -> None:
     parser.add_argument("clip", type=Path, help="a sound that the starter knows, such as a bark")
     parser.add_argument("--cameras", type=int, default=50, help="0 leaves them out")
     parser.add_argument("--seconds", type=float, default=30)
-    parser.add_argument("--hours", type=float, default=24, help="0 leaves them out")
+    parser.add_argument("--hours", type=float, default=6, help="on stdin; 0 leaves them out")
     options = parser.parse_args()
     samples = scene(options.clip)
     with TemporaryDirectory() as folder:
         if options.cameras:
             cameras(Path(folder), samples, options.cameras, options.seconds)
         if options.hours:
-            day(Path(folder), samples, options.hours)
+            long_feed(Path(folder), samples, options.hours)
 
 
 if __name__ == "__main__":

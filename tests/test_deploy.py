@@ -1,6 +1,7 @@
 """The deployment files, as far as they can be run without a Docker engine or a cluster."""
 
 import json
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -10,12 +11,15 @@ import yaml
 from kubernetes_validate import validate
 
 from benchmarks.bundles import make_bundle
+from benchmarks.camera import camera
 from earmark.model.archive import pack
 from earmark.settings import Settings
+from tests.live.audio import LABEL, RATE, bursts, loudness_bundle
+from tests.live.webhooks import receiver
 from tests.support.compose import Compose, read_services
 from tests.support.datasets import HERTZ, write, write_classes
 from tests.support.server import ADMIN, ADMIN_KEY, eventually
-from tests.support.services import S3_KEYS
+from tests.support.services import S3_KEYS, free_ports, mediamtx, program
 
 ROOT = Path(__file__).parents[1]
 KUBERNETES = ROOT / "deploy" / "kubernetes"
@@ -109,6 +113,30 @@ def test_the_compose_services_train_promote_and_serve(tmp_path):
         httpx.post(promote, json={"version": 2}, headers=ADMIN, timeout=60).raise_for_status()
         eventually(lambda: classify(compose, clip) == (2, "high"))
         assert httpx.post(f"{compose.url}/classify", content=bytes(100_001)).status_code == 413
+
+
+def test_the_listen_service_hears_a_camera_through_the_api(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "noise.zip").write_bytes(pack(loudness_bundle()))
+    [port] = free_ports(1)
+    with (
+        mediamtx(tmp_path, port),
+        camera(port, bursts(3, (1, 1.5)), RATE, "pcm_mulaw") as url,
+        receiver(lambda _: 200) as (hook, requests),
+    ):
+        dotenv = {"EARMARK_SOURCES": f"door={url} yard={url}", "EARMARK_WEBHOOK": hook}
+        assert "listen" not in read_services(tmp_path, **dotenv, EARMARK_DEFAULT_MODEL="noise")
+        command = [program("docker-compose"), "--profile=*", "config", "--format=json"]
+        services = json.loads(subprocess.check_output(command, cwd=tmp_path, env={}))["services"]
+
+        def onsets():
+            reports = [json.loads(body) for _, body in requests]
+            return {(each["source"], each["label"]) for each in reports if each["type"] == "onset"}
+
+        with Compose(services) as compose:
+            compose.run("trainer", "models", "import", "/data/noise.zip", "--name", "noise")
+            compose.up("listen")
+            eventually(lambda: onsets() == {("door", LABEL), ("yard", LABEL)})
 
 
 def test_the_replicas_serve_what_the_trainer_stored_in_s3(tmp_path):

@@ -3,7 +3,6 @@ import hmac
 import json
 import threading
 from contextlib import closing, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
@@ -11,32 +10,12 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from earmark.live import mqtt, reader, webhook
 from earmark.live.reports import QUEUED_REPORTS
 from tests.live.audio import LABEL, RATE, bursts, pcm
+from tests.live.webhooks import receiver
 from tests.support.server import eventually
 from tests.support.services import free_ports, mosquitto
 
 RAW = "door=-", "--sample-rate", RATE
 STATE = "house/ears/door/sounds/bang%2Fcrash %231"
-
-
-@contextmanager
-def receiver(answer, port=0):
-    """`answer` gives the status for a report. Gives the URL, and a list of the requests."""
-    requests = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            requests.append(
-                (self.headers, body := self.rfile.read(int(self.headers["Content-Length"])))
-            )
-            self.send_response(answer(json.loads(body)))
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/hook", requests
-        finally:
-            server.shutdown()
 
 
 @pytest.fixture(autouse=True)

@@ -2,13 +2,17 @@
 
 import threading
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 from benchmarks.camera import PASSWORD, camera
+from earmark.audio.limits import AudioLimits
 from earmark.live.clock import Clock
+from earmark.live.sources import parse_sources
 from tests.live.audio import RATE, bursts, encoded
 from tests.support.server import eventually
 from tests.support.services import free_ports, mediamtx
@@ -49,6 +53,14 @@ def test_an_icecast_stream_is_heard_and_opened_again_when_it_ends(listen):
         finally:
             server.shutdown()
     assert listening.reports(status="lost")
+
+
+@pytest.mark.skipif(not Path("/usr/share/alsa/alsa.conf").exists(), reason="ALSA is not installed")
+def test_a_sound_device_is_read():
+    [source] = parse_sources(["alsa:null"])
+    with closing(source.blocks(AudioLimits())) as blocks:
+        samples, rate = next(blocks)
+    assert len(samples) >= rate / 10
 
 
 def errors(arrivals):

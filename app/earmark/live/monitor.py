@@ -18,7 +18,7 @@ from earmark.live.reader import BackOff, Block, Reader
 from earmark.live.reports import Report, Tell, now
 from earmark.live.saving import ClipFolder, Recorder
 from earmark.live.sounds import Sounds
-from earmark.live.sources import TIMEOUT_SECONDS, Source
+from earmark.live.sources import STALLED, TIMEOUT_SECONDS, Source
 
 POLL_SECONDS = 0.1
 MAX_LAG_SECONDS, CAUGHT_UP_SECONDS = 10, 1
@@ -101,7 +101,7 @@ class Monitor:
     def _idle(self) -> None:
         if self._span and time.monotonic() - self._last_arrival > TIMEOUT_SECONDS:
             self._end_span()
-            self._set_status("lost", f"It sent nothing for {TIMEOUT_SECONDS} seconds.")
+            self._set_status("lost", STALLED)
         elif span := self._span:
             self._report_sounds(span, span.sounds.add(span.session.push(NOTHING)))
 

@@ -1,5 +1,6 @@
 """Live sources, and their audio. An address may hold a password, so no message repeats one."""
 
+import errno
 import os
 import re
 import stat
@@ -19,11 +20,13 @@ from earmark.audio.readers.ffmpeg.buffer import BlockBuffer
 from earmark.errors import InvalidAudio, InvalidInput
 
 STDIN = "-"
-SCHEMES = ("rtsp", "rtsps", "http", "https")
+TLS_SCHEMES = ("rtsps", "https")
+SCHEMES = ("rtsp", "http", *TLS_SCHEMES)
 DEVICES = ("alsa", "pulse", "oss", "avfoundation", "dshow")
 BLOCK_SECONDS = 0.1
 TIMEOUT_SECONDS = 15  # above the length of an HLS segment
-LOUDEST = 16
+STALLED = f"It sent nothing for {TIMEOUT_SECONDS} seconds."
+LOUDEST = 16  # of floats, whose full scale is 1
 PIPE_BACKLOG_SECONDS, NETWORK_BACKLOG_SECONDS = 5, 60
 # By default FFmpeg reads five seconds of audio before it gives any.
 QUICK_START = {"analyzeduration": "100000", "max_probe_packets": "1"}
@@ -65,10 +68,16 @@ class Source:
                         seconds = 0
         except av.FFmpegError as error:
             yield from _take(buffer)
-            if isinstance(error, av.ExitError):
-                raise InvalidAudio(f"It sent nothing for {TIMEOUT_SECONDS} seconds.") from None
-            raise InvalidAudio(f"{error.strerror}.") from None  # the rest of it has the address
+            raise InvalidAudio(self._cause(error)) from None
         yield from _take(buffer)
+
+    def _cause(self, error: av.FFmpegError) -> str:
+        if isinstance(error, av.ExitError):
+            return STALLED
+        cause = f"{error.strerror}."  # the rest of the error's text has the address
+        if error.errno == errno.EIO and self.verify_tls and self.address.startswith(TLS_SCHEMES):
+            cause += " If its certificate is self-signed, set SSL_CERT_FILE to that."
+        return cause
 
     def _open(self) -> av.container.InputContainer:
         address, format, options = self.address, None, QUICK_START.copy()
@@ -81,6 +90,8 @@ class Source:
                 options["ignore_length"] = "1"  # a live WAV's header can only guess it
         elif kind in DEVICES:
             address, format = device, kind
+            # PyAV's own copy of ALSA would look in the folder where it was built.
+            os.environ.setdefault("ALSA_CONFIG_DIR", "/usr/share/alsa")
         else:
             options |= {
                 "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto",
