@@ -111,14 +111,15 @@ def family(process: psutil.Process) -> list[psutil.Process]:
     return []
 
 
-def wait_until_idle(process: psutil.Process) -> None:
-    def cpu_seconds() -> float:
-        return float(sum(sum(member.cpu_times()[:2]) for member in family(process)))
+def cpu_seconds(process: psutil.Process) -> float:
+    return float(sum(sum(member.cpu_times()[:2]) for member in family(process)))
 
+
+def wait_until_idle(process: psutil.Process) -> None:
     def is_idle() -> bool:
-        before = cpu_seconds()
+        before = cpu_seconds(process)
         time.sleep(0.4)
-        return cpu_seconds() - before < 0.05
+        return cpu_seconds(process) - before < 0.05
 
     eventually(is_idle, 120)
 

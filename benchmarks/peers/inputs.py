@@ -22,7 +22,7 @@ class Audio:
         self.clips = {
             kind: [target / f"{index}.{kind}" for index in range(CLIPS)] for kind in FORMATS
         }
-        clips = _without_silence(recordings)
+        clips = without_silence(recordings)
         for index, samples in enumerate(clips):
             wav = self.clips["wav"][index]
             soundfile.write(wav, samples, RATE)
@@ -37,7 +37,7 @@ class Audio:
             os.link(self.clips["wav"][index % CLIPS], self.folder / f"{index:04}.wav")
 
 
-def _without_silence(recordings: Path) -> list[np.ndarray]:
+def without_silence(recordings: Path) -> list[np.ndarray]:
     """Earmark would skip silent frames, and the peers would not."""
     paths = sorted(recordings.rglob("*.ogg"))
     np.random.default_rng(0).shuffle(paths)

@@ -1,6 +1,8 @@
 """python -m benchmarks.peers.on_litserve PORT WORKERS"""
 
+import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import litserve
@@ -15,7 +17,13 @@ MultiPartParser.spool_max_size = 2**30
 
 class Classify(litserve.LitAPI):  # type: ignore[misc]
     def setup(self, device: str) -> None:
-        self.classifier = Classifier()
+        self.classifier: Callable[[bytes], dict[str, Any]]
+        if os.environ["PEER_RUNTIME"] == "transformers":
+            from benchmarks.peers.with_transformers import PipelineClassifier
+
+            self.classifier = PipelineClassifier()
+        else:
+            self.classifier = Classifier()
 
     def decode_request(self, request: Request) -> Any:
         return request["file"].file.read()  # LitServe passes the parsed form
