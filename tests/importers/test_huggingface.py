@@ -9,6 +9,7 @@ import torch
 import transformers as hf
 
 from earmark.errors import InvalidBundle, InvalidInput, Unavailable
+from earmark.formats.onnx_file import write_onnx
 from earmark.importers import extractors
 from earmark.importers.flags import Flags
 from earmark.importers.sources import read_source
@@ -84,6 +85,15 @@ def test_a_clip_within_a_frame_gets_the_probabilities_of_transformers(tmp_path, 
     )
     together, alone = (run(graph.tobytes(), each)[1] for each in (frames, frames[1:]))
     np.testing.assert_allclose(together[1:], alone, atol=1e-4)
+
+
+def test_an_export_still_takes_a_short_clip_unpadded(tmp_path):
+    checkpoint(tmp_path, "ast")
+    bundle, clip = read_source(str(tmp_path), Flags()), sound(0.4, RATE)
+    (tmp_path / "out.onnx").write_bytes(write_onnx(bundle))
+    again = read_source(str(tmp_path / "out.onnx"), Flags())
+    before, after = (loaded(each).classify(clip, RATE).probabilities for each in (bundle, again))
+    assert after == pytest.approx(before, abs=1e-4)
 
 
 def test_a_checkpoint_without_a_head_is_only_a_base(tmp_path):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ from scipy.special import expit, softmax
 from earmark.errors import InvalidBundle, InvalidInput
 from earmark.importers.flags import Flags
 from earmark.importers.onnx import import_onnx
+from earmark.model.onnx_network import GRAPH
 from earmark.runtime.onnx.inspection import read_graph
 from tests.support.graphs import FLOAT, LABELS, RATE, graph, imported, listed, loaded, node, run
 from tests.support.sounds import sound
@@ -111,6 +114,21 @@ LOUDEST = node("ArgMax", ["given"], ["loudest"], axis=1, keepdims=0)
 def test_a_graph_that_a_trial_could_not_vouch_for_is_never_run(nodes, message):
     with pytest.raises(InvalidBundle, match=message):
         read_graph(graph(before=nodes, constants={"yes": True}).SerializeToString())
+
+
+def test_a_branchs_constant_does_not_stand_for_an_outer_value_of_its_name():
+    hiding = choice("yes", node("Neg", ["given"], ["x"]))
+    hiding.attribute[0].g.initializer.append(numpy_helper.from_array(np.ones(1, int), "loudest"))
+    nodes = [LOUDEST, hiding, node("Tile", ["given", "loudest"], ["tiled"])]
+    with pytest.raises(InvalidBundle, match="depends on the sound"):
+        read_graph(graph(before=nodes, constants={"yes": True}).SerializeToString())
+
+
+def test_changed_weights_are_noticed(tmp_path):
+    bundle = imported(tmp_path)
+    other = graph(constants={"classes": np.ones((8, 3), np.float32)}).SerializeToString()
+    with pytest.raises(InvalidBundle, match="have been changed"):
+        loaded(replace(bundle, tensors={**bundle.tensors, GRAPH: np.frombuffer(other, np.uint8)}))
 
 
 def test_sizes_may_depend_on_the_length():

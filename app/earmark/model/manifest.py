@@ -89,6 +89,8 @@ class Ensemble(BaseNetwork):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not self.classes:
+            raise ValueError("an ensemble's members must have classes")
         for member in self.members:
             rate = member.network.sample_rate
             if isinstance(member.network, Ensemble):

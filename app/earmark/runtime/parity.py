@@ -18,18 +18,21 @@ _ROUNDING = 1e-4  # float32's own share of a large logit
 
 
 def check_parity(runner: Runner, bundle: Bundle, tolerance: float) -> None:
-    expected = bundle.tensors.get(PROBE_LOGITS)
+    expected, network = bundle.tensors.get(PROBE_LOGITS), bundle.manifest.network
     samples, starts = probe(bundle.manifest)
-    # A runner may score a single frame in another way, so the last one is also scored alone.
-    together, began = runner.score([Span(samples, starts)]).logits, time.thread_time()
-    alone = runner.score([Span(samples, starts[-1:])]).logits
-    runner.call_seconds = time.thread_time() - began
-    logits = np.concatenate([together, alone])
+    if expected is None or expected.shape != (len(starts), network.classes):
+        raise InvalidBundle(f"The bundle's {PROBE_LOGITS} is missing or of the wrong shape.")
+    # A runner may score a single frame in another way, so the last one is also scored alone. One
+    # that has no other way may take seconds for each frame, and is spared the rest.
+    one_by_one = not isinstance(network, Network) and runner.batch_samples == network.frame_samples
+    parts = []
+    for rows in [[-1]] if one_by_one else [list(range(len(starts))), [-1]]:
+        began = time.thread_time()
+        parts.append((runner.score([Span(samples, starts[rows])]).logits, expected[rows]))
+        runner.call_seconds = time.thread_time() - began
+    logits, expected = map(np.concatenate, zip(*parts, strict=True))
     if not np.isfinite(logits).all():
         raise InvalidBundle("The network's output is not finite. Its training may have diverged.")
-    if expected is None or expected.shape != together.shape:
-        raise InvalidBundle(f"The bundle's {PROBE_LOGITS} is missing or of the wrong shape.")
-    expected, network = np.concatenate([expected, expected[-1:]]), bundle.manifest.network
     if network.gives_probabilities:  # the logarithm of a tiny one is mostly rounding
         logits, expected = np.exp(logits), np.exp(expected)
     if not isinstance(network, Network):

@@ -5,11 +5,10 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import ExitStack, suppress
 from functools import partial
 
-import numpy as np
-
 from earmark.cores import share_of_cores
 from earmark.errors import EarmarkError
 from earmark.model.bundle import Bundle
+from earmark.model.probe import probe
 from earmark.registry.registry import Registry
 from earmark.runtime.runners import GPU_WORKERS, load_runner, resolve_device
 from earmark.runtime.scoring import Runner, Scores, Span
@@ -69,8 +68,9 @@ class Service:
 
     def try_inference(self, model: LoadedModel) -> Future[Scores]:
         """Scores one frame, the way that a request's frames go."""
-        frame = np.zeros(model.bundle.manifest.network.frame_samples, np.float32)
-        score = partial(self.batcher.score, model, [Span(frame, np.zeros(1, np.int64))])
+        samples, starts = probe(model.bundle.manifest)  # a graph need not cope with silence
+        frame = samples[: model.bundle.manifest.network.frame_samples]
+        score = partial(self.batcher.score, model, [Span(frame, starts[:1])])
         return self.scheduler.submit(self.scheduler.new_usage("readiness"), score, Future())
 
     def _stop_if_fatal(self, error: Exception) -> None:

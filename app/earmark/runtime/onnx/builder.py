@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper, version_converter
 
 from earmark.errors import InvalidBundle
+from earmark.model.onnx_network import MAX_GRAPH_BYTES
+from earmark.runtime.onnx.inspection import MAX_NODES
 
 Operand = str | NDArray[Any] | Sequence[int] | float
 OPSET = 18
+TOO_LARGE = "As one graph, this is too large. Combine fewer versions, or ones with closer frames."
 
 
 class Graph:
@@ -21,7 +24,7 @@ class Graph:
 
     def __init__(self, outer: "Graph | None" = None, *, loops: bool = True) -> None:
         self.loops = loops  # few other runtimes have them, and an import refuses them
-        self._opset = OPSET
+        self._opset, self._copied_bytes = OPSET, 0
         self._outputs: dict[str, onnx.ValueInfoProto] = {}
         self._numbers: itertools.count[int] = outer._numbers if outer else itertools.count()
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -79,6 +82,9 @@ class Graph:
         def call(inputs: Mapping[str, str]) -> dict[str, str]:
             names = defaultdict(lambda: self.unique("value"), {"": "", **shared, **inputs})
             copy = onnx.GraphProto(node=graph.node, output=graph.output)
+            self._copied_bytes += copy.ByteSize()
+            if self._copied_bytes > MAX_GRAPH_BYTES or len(self._nodes) > MAX_NODES:
+                raise InvalidBundle(TOO_LARGE)
             _rename(copy, names)
             self._nodes += copy.node
             return {output.name: names[output.name] for output in graph.output}

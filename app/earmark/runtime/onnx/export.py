@@ -8,13 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx
+from pydantic import ValidationError
 
 from earmark.arrays import Floats, Tensors
+from earmark.errors import InvalidBundle
 from earmark.model.manifest import Ensemble, Manifest
 from earmark.model.network import Network
 from earmark.model.onnx_network import GRAPH, OnnxNetwork, Output
 from earmark.runtime.folding import fold, steps_of
-from earmark.runtime.onnx.builder import Graph
+from earmark.runtime.onnx.builder import TOO_LARGE, Graph
 from earmark.runtime.onnx.graph import score_frames
 from earmark.runtime.onnx.inspection import audio_input, read_graph
 
@@ -44,15 +46,18 @@ def as_graph(manifest: Manifest, tensors: Tensors) -> tuple[OnnxNetwork, Tensors
     if isinstance(network := manifest.network, OnnxNetwork):
         return network, tensors
     graph = np.frombuffer(whole_graph(manifest, tensors).SerializeToString(), np.uint8)
-    converted = OnnxNetwork(
-        **network.model_dump(include={"architecture", "sample_rate", "frame_samples"}),
-        graph_bytes=len(graph),
-        graph_parameters=network.parameters,
-        shortest_samples=network.frame_samples,
-        embeddings=Output(name=EMBEDDINGS, width=network.embedding_width),
-        scores=Output(name=PROBABILITIES, width=network.classes),
-        gives_probabilities=True,
-    )
+    try:
+        converted = OnnxNetwork(
+            **network.model_dump(include={"architecture", "sample_rate", "frame_samples"}),
+            graph_bytes=len(graph),
+            graph_parameters=network.parameters,
+            shortest_samples=network.frame_samples,
+            embeddings=Output(name=EMBEDDINGS, width=network.embedding_width),
+            scores=Output(name=PROBABILITIES, width=network.classes),
+            gives_probabilities=True,
+        )
+    except ValidationError as error:
+        raise InvalidBundle(TOO_LARGE) from error
     return converted, {GRAPH: graph}
 
 

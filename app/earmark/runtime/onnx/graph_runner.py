@@ -46,7 +46,7 @@ class GraphRunner(Runner):
         audio = np.zeros(
             (self._input.batch or count, max(length, network.shortest_samples)), np.float32
         )
-        audio[:count, :length] = frames
+        audio[:, :length] = frames[np.arange(len(audio)) % count]  # a fixed batch is filled up
         inputs = {self._input.name: audio.reshape(self._input.shape(*audio.shape))}
         with _time_limit(length < network.frame_samples) as options:
             values = self._session.run([each.name for each in self._outputs], inputs, options)

@@ -5,7 +5,8 @@ length of its input alone. So one trial shows what it will cost on any sound.
 """
 
 import math
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import onnx
@@ -82,7 +83,7 @@ def read_graph(data: bytes) -> onnx.ModelProto:
         )
     if sum(isinstance(part, onnx.NodeProto) for part in parts) > MAX_NODES:
         raise InvalidBundle(f"The graph has more than the limit of {MAX_NODES:,} nodes.")
-    _check_nodes(model.graph, set())
+    _check_nodes(model.graph, ChainMap())
     return model
 
 
@@ -123,9 +124,13 @@ def _is_external(tensor: onnx.TensorProto) -> bool:
     return bool(tensor.external_data) or tensor.data_location == onnx.TensorProto.EXTERNAL
 
 
-def _check_nodes(graph: onnx.GraphProto, steady: set[str]) -> None:
-    """`steady` gathers the values that are the same for all sounds of one length."""
-    steady |= {"", *(tensor.name for tensor in graph.initializer)}
+def _check_nodes(graph: onnx.GraphProto, outer: ChainMap[str, bool]) -> bool:
+    """Says whether its outputs are steady, which is to be the same for all sounds of one length."""
+    steady = outer.new_child({tensor.name: True for tensor in graph.initializer})
+
+    def are_steady(names: Iterable[str]) -> bool:
+        return all(steady.get(name) for name in names if name)
+
     for node in graph.node:
         if node.domain not in ("", "ai.onnx") or node.op_type not in OPERATORS:
             name = f"{node.domain}.{node.op_type}".lstrip(".")[:100]
@@ -133,16 +138,16 @@ def _check_nodes(graph: onnx.GraphProto, steady: set[str]) -> None:
                 f"The graph uses the operator {name!r}, which Earmark does not run. It runs "
                 "ONNX's standard operators, except loops, sequences, text and random numbers."
             )
-        if not steady.issuperset(node.input[OPERATORS[node.op_type]]):
+        if not are_steady(node.input[OPERATORS[node.op_type]]):
             raise InvalidBundle(
                 f"The graph's {node.op_type} node {node.name[:100]!r} does an amount of work that "
                 "depends on the sound, so its time and memory cannot be checked."
             )
-        is_steady = node.op_type in ("Shape", "Size") or steady.issuperset(node.input)
+        is_steady = node.op_type in ("Shape", "Size") or are_steady(node.input)
         for branch in (each.g for each in node.attribute if each.HasField("g")):
-            _check_nodes(branch, steady)
-            is_steady &= steady.issuperset(output.name for output in branch.output)
-        (steady.update if is_steady else steady.difference_update)(filter(None, node.output))
+            is_steady &= _check_nodes(branch, steady)
+        steady.update(dict.fromkeys(node.output, is_steady))
+    return are_steady(output.name for output in graph.output)
 
 
 def _describe(value: onnx.ValueInfoProto) -> str:
