@@ -24,7 +24,7 @@ _NAMES = {
     "label": "label labels eventlabel eventlabels classname class classes category categories "
     "scenelabel species manualid commonname top1match annotation tag tags sound scene target "
     "scientificname speciescode classid",
-    "probability": "probability confidence",
+    "probability": "probability confidence similarity",
     "source": "srcfile fsid identifier sourceid sourcefile sourcerecording source recordingid "
     "recording group",
     "fold": "fold kfold",

@@ -9,18 +9,30 @@ from pathlib import Path
 
 from earmark.audio.folders import JSON, WORKBOOKS
 from earmark.errors import InvalidDataset
-from earmark.formats import audacity, birdnet, csv, dcase, label_studio, raven, results, tables
+from earmark.formats import (
+    audacity,
+    birdnet,
+    csv,
+    dcase,
+    label_studio,
+    matches,
+    raven,
+    results,
+    tables,
+)
 from earmark.formats.cells import AUDIO_NAME
 from earmark.formats.finder import Finder
 from earmark.formats.labels import Recordings, Row
-from earmark.formats.tables import NotLabels, Table, simplify
+from earmark.formats.tables import NoRows, NotLabels, Table, simplify
 
 
-def read_labels(path: Path, finder: Finder | None = None) -> tuple[Table, Recordings] | None:
+def read_labels(
+    path: Path, finder: Finder | None = None, match_label: str | None = None
+) -> tuple[Table, Recordings] | None:
     """The table in a file, and its rows by the recording that they are about.
 
     None if the file is not about recordings. Raises NotLabels if it is but has no labels to give,
-    and InvalidDataset if its labels are faulty.
+    and InvalidDataset if its labels are faulty. What `search` found has no label but `match_label`.
     """
     finder = finder or Finder.around(path)
     if path.suffix.lower() in WORKBOOKS:
@@ -33,6 +45,8 @@ def read_labels(path: Path, finder: Finder | None = None) -> tuple[Table, Record
         return None
     if label_studio.is_export(table):
         table = label_studio.as_labels(table, finder)
+    if match_label and matches.are_in(table):
+        table = matches.labelled(table, match_label)
     columns = csv.columns_of(table)
     is_raven = raven.is_selection_table(table)
     if is_raven and (label := raven.label_column(table)):
@@ -127,8 +141,8 @@ def _recordings(table: Table, columns: dict[str, str], finder: Finder) -> Record
     names = table.cells(columns.get("file"))
     own = None if names and all(names) else finder.named_after(table.path)
     if not own and ("file" not in columns or not names):
-        empty = "" if names else "It has no rows. "
-        raise NotLabels(
+        problem, empty = (NotLabels, "") if names else (NoRows, "It has no rows. ")
+        raise problem(
             table.path,
             f"{empty}No recording in {finder.root} has its name, as dawn.wav has for dawn.txt.",
         )

@@ -32,6 +32,10 @@ class NotLabels(InvalidDataset):
         self.path, self.reason = path, reason
 
 
+class NoRows(NotLabels):
+    """A header alone, and nothing to say which recording it is about."""
+
+
 @dataclass(frozen=True)
 class Table:
     path: Path
