@@ -9,8 +9,12 @@ from typer.core import TyperGroup
 
 from earmark.cli import keys, models, serve
 from earmark.cli.classify.command import classify
+from earmark.cli.clips import clips
 from earmark.cli.listen import listen
 from earmark.cli.output import note
+from earmark.cli.review import review
+from earmark.cli.search import search
+from earmark.cli.summarize import summarize
 from earmark.errors import EarmarkError
 
 
@@ -92,6 +96,10 @@ def earmark(
 
 cli.command()(classify)
 cli.command()(listen)
+cli.command()(search)
+cli.command()(clips)
+cli.command()(review)
+cli.command()(summarize)
 cli.command()(serve.serve)
 
 
