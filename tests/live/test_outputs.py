@@ -3,6 +3,7 @@ import hmac
 import json
 import threading
 from contextlib import closing, contextmanager
+from subprocess import PIPE, Popen
 
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
@@ -11,7 +12,7 @@ from earmark.live import mqtt, reader, webhook
 from earmark.live.reports import QUEUED_REPORTS
 from tests.live.audio import LABEL, RATE, bursts, pcm
 from tests.live.webhooks import receiver
-from tests.support.server import eventually
+from tests.support.server import EARMARK, eventually
 from tests.support.services import free_ports, mosquitto
 
 RAW = "door=-", "--sample-rate", RATE
@@ -39,6 +40,16 @@ def test_a_webhook_gets_every_report_signed_though_it_starts_late(listen):
         signature = base64.b64encode(hmac.digest(b"a key", signed, "sha256")).decode()
         assert headers["webhook-signature"] == f"v1,{signature}"
     assert "s3cr3t" not in listening.text
+
+
+def test_a_webhook_hears_of_the_end_though_stdout_was_closed(home):
+    with receiver(lambda _: 200) as (url, requests):
+        command = [EARMARK, "listen", *map(str, RAW), "--webhook", url]
+        with Popen(command, bufsize=0, stdin=PIPE, stdout=PIPE) as process:
+            process.stdin.write(pcm(bursts(3, (1, 3))))
+            assert any(b"began" in line for line in process.stdout)
+            process.stdout.close()
+    assert [json.loads(body)["type"] for _, body in requests][-3:] == ["event", "end", "status"]
 
 
 def test_a_report_that_a_webhook_refuses_does_not_hold_up_the_next():

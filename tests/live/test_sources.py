@@ -1,5 +1,6 @@
 """Sources on a network, and their clocks."""
 
+import socket
 import threading
 import time
 from contextlib import closing
@@ -11,8 +12,9 @@ import pytest
 
 from benchmarks.camera import PASSWORD, camera
 from earmark.audio.limits import AudioLimits
+from earmark.errors import InvalidAudio
+from earmark.live import sources
 from earmark.live.clock import Clock
-from earmark.live.sources import parse_sources
 from tests.live.audio import RATE, bursts, encoded
 from tests.support.server import eventually
 from tests.support.services import free_ports, mediamtx
@@ -55,9 +57,19 @@ def test_an_icecast_stream_is_heard_and_opened_again_when_it_ends(listen):
     assert listening.reports(status="lost")
 
 
+@pytest.mark.parametrize("scheme", ["rtsp", "http"])
+def test_a_source_that_never_answers_is_given_up(scheme, monkeypatch):
+    monkeypatch.setattr(sources, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        [source] = sources.parse_sources([f"{scheme}://127.0.0.1:{mute.getsockname()[1]}/a"])
+        with pytest.raises(InvalidAudio, match="It sent nothing"):
+            next(source.blocks(AudioLimits()))
+
+
 @pytest.mark.skipif(not Path("/usr/share/alsa/alsa.conf").exists(), reason="ALSA is not installed")
 def test_a_sound_device_is_read():
-    [source] = parse_sources(["alsa:null"])
+    [source] = sources.parse_sources(["alsa:null"])
     with closing(source.blocks(AudioLimits())) as blocks:
         samples, rate = next(blocks)
     assert len(samples) >= rate / 10

@@ -113,8 +113,13 @@ def listen(
                 stack.enter_context(closing(Mqtt(mqtt, names, mqtt_discovery, _warn))).tell
             )
         outputs.append(_print_json if as_json or format != "table" else _print_line)
+
+        def stop(number: int, _frame: object) -> None:
+            signal.signal(number, signal.SIG_DFL)  # a second one does not wait for the receivers
+            listener.stop()
+
         for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, lambda *_: listener.stop()))
+            stack.callback(signal.signal, number, signal.signal(number, stop))
         listener.run(sources, clips, outputs)
 
 

@@ -37,12 +37,16 @@ class Listener:
         self, sources: Sequence[Source], clips: ClipFolder | None, outputs: Sequence[Tell]
     ) -> None:
         """Until `stop`, or until stdin ends if it is the only source."""
-        lock = threading.Lock()
+        lock, failures = threading.Lock(), list[OSError]()
 
         def tell(report: Report) -> None:
             with lock:
                 for output in outputs:
-                    output(report)
+                    try:
+                        output(report)
+                    except OSError as error:  # as after `| head`: the others still need each end
+                        failures.append(error)
+                        self.stop()
 
         tell(self._first_report)
         shared = self._options, self._limits, clips, tell, self._stopped
@@ -61,6 +65,8 @@ class Listener:
         deadline = time.monotonic() + HANG_UP_SECONDS
         for monitor in monitors:
             monitor.reader.join(max(0, deadline - time.monotonic()))
+        if failures:
+            raise failures[0]
 
     def _follow(self, tell: Tell) -> None:
         try:

@@ -99,7 +99,7 @@ class Monitor:
         return item is not None
 
     def _idle(self) -> None:
-        if self._span and time.monotonic() - self._last_arrival > TIMEOUT_SECONDS:
+        if self._status[0] != "lost" and time.monotonic() - self._last_arrival > TIMEOUT_SECONDS:
             self._end_span()
             self._set_status("lost", STALLED)
         elif span := self._span:

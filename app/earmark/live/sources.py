@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import stat
+import time
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -52,7 +53,7 @@ class Source:
 
     def blocks(self, limits: AudioLimits) -> Generator[tuple[Floats, int], None, None]:
         """Short mono blocks and their sample rate, for as long as one connection lasts."""
-        buffer, seconds = BlockBuffer(limits, lossy=True), 0.0
+        buffer, seconds, asked = BlockBuffer(limits, lossy=True), 0.0, time.monotonic()
         try:
             with self._open() as container:
                 if not container.streams.audio:
@@ -66,14 +67,16 @@ class Source:
                     if seconds >= BLOCK_SECONDS:
                         yield from _take(buffer)
                         seconds = 0
+                    asked = time.monotonic()
         except av.FFmpegError as error:
+            cause = self._cause(error, time.monotonic() - asked)
             yield from _take(buffer)
-            raise InvalidAudio(self._cause(error)) from None
+            raise InvalidAudio(cause) from None
         yield from _take(buffer)
 
-    def _cause(self, error: av.FFmpegError) -> str:
-        if isinstance(error, av.ExitError):
-            return STALLED
+    def _cause(self, error: av.FFmpegError, waited_seconds: float) -> str:
+        if waited_seconds >= TIMEOUT_SECONDS and not self.is_stdin:
+            return STALLED  # which RTSP reports as invalid data
         cause = f"{error.strerror}."  # the rest of the error's text has the address
         if error.errno == errno.EIO and self.verify_tls and self.address.startswith(TLS_SCHEMES):
             cause += " If its certificate is self-signed, set SSL_CERT_FILE to that."
@@ -154,7 +157,7 @@ def _checked(name: str, address: str) -> str:
 def check_url(url: str, what: str, schemes: Sequence[str]) -> None:
     with suppress(ValueError):
         parts = urlsplit(url)
-        is_whole = parts.hostname and parts.port != 0 and not parts.fragment
+        is_whole = (parts.hostname or "").encode("idna") and parts.port != 0 and not parts.fragment
         if parts.scheme in schemes and is_whole and url.isprintable():
             return
     raise InvalidInput(
