@@ -64,7 +64,7 @@ def download(path: Path) -> Iterator[IO[bytes]]:
 
     def chunks() -> Iterator[bytes]:
         with _reported():
-            yield from store.get(key).stream(min_chunk_size=1 << 20)  # type: ignore[misc]
+            yield from store.get(key).stream(min_chunk_size=1 << 20)
 
     with tempfile.TemporaryFile() as copy:
         copy.writelines(chunks())
