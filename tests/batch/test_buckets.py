@@ -51,6 +51,13 @@ def test_a_bucket_gives_the_results_of_a_folder(store, s3_url, monkeypatch, proc
     assert '"start_time":"2026-05-01T05:30:00' in result.stdout
 
 
+def test_a_bucket_is_searched_as_a_folder_is(store, s3_url):
+    expected = run("search", "in/night.wav", "in", "--json").stdout.replace('"in/', f'"{s3_url}/')
+    result = run("search", f"{s3_url}/night.wav", s3_url, "--json")
+    assert (result.exit_code, result.stdout) == (0, expected), result.stderr
+    assert f"{s3_url}/{NAMES[0]}" in result.stdout
+
+
 def test_a_run_resumes_and_notices_a_changed_object(store, s3_url):
     assert run("classify", s3_url, "--output=out").exit_code == 0
     assert json.loads(Path(f"out/{NAMES[1]}.json").read_text())["file"] == f"{s3_url}/{NAMES[1]}"

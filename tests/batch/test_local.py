@@ -199,12 +199,12 @@ def test_recordings_share_one_table():
     arguments = "=a.wav", "in", "--threshold", "0", "--label", "=dog", "--format"
     rows = list(csv.DictReader(io.StringIO(classify(*arguments, "csv").stdout)))
     assert [row["file"] for row in rows] == ["'=a.wav", *NAMES[1:]]
+    times = [(float(row["start"]), float(row["end"])) for row in rows]
     rows = list(csv.DictReader(io.StringIO(classify(*arguments, "raven").stdout), delimiter="\t"))
     columns = "Selection", "Begin Time (s)", "End Time (s)", "File Offset (s)"
     assert [[float(row[name]) for name in columns] for row in rows] == [
-        [1, 0, 2, 0],
-        [2, 2, 4, 0],
-        [3, 4, 6, 0],
+        pytest.approx([index + 1, 2 * index + start, 2 * index + end, start])
+        for index, (start, end) in enumerate(times)
     ]
     assert Path(rows[2]["Begin Path"]) == Path(NAMES[2]).absolute()
 

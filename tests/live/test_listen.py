@@ -10,6 +10,7 @@ import soundfile
 from typer.testing import CliRunner
 
 import earmark
+from earmark.batch.detections import read_detections
 from earmark.cli.main import cli
 from tests.live.audio import LABEL, RATE, bursts, encoded, loudness_bundle, pcm
 from tests.support.registries import open_registry
@@ -58,6 +59,7 @@ def test_a_recording_gives_the_events_of_classify_and_saves_their_audio(home, tm
         assert float(end) - float(start) == pytest.approx(min(60, event.end - event.start))
         saved, first = soundfile.read(clip, dtype="int16")[0], event.start - float(start)
         assert (saved == whole[round(first * RATE) :][: len(saved)]).all()
+    assert sorted(each.recording for each in read_detections(tmp_path / "saved").wanted) == clips
 
 
 def follows_a_promotion_and_a_rollback(listening):
