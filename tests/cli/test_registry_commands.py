@@ -10,9 +10,12 @@ from typer.testing import CliRunner
 
 from earmark.cli.main import cli
 from earmark.model import archive
+from tests.support.clients import CLIP, publish
 from tests.support.registries import tiny_bundle
-from tests.support.server import ADMIN_KEY
+from tests.support.server import ADMIN_KEY, eventually
 from tests.support.services import free_ports
+from tests.support.sounds import written
+from tests.support.tones import RATE, tone, tone_bundle
 
 
 class Earmark:
@@ -109,6 +112,40 @@ def test_a_move_says_what_it_would_do_and_what_was_not_compared(earmark, add, na
     assert f"end the canary {name}:3" in earmark("models", "rollback", name, "--dry-run").stdout
     assert "from version 2 to version 1" in earmark("models", "rollback", name).stderr
     assert "not at 2" in earmark.refusal("models", "rollback", name, "--expected-target", 2)
+
+
+def test_a_shadow_lasts_until_it_is_ended_or_its_alias_moves(earmark, add, name):
+    for labels in [("cat", "dog"), ("cat", "dog"), ("cat", "hen")]:
+        add(*labels)
+    start = ("models", "promote", f"{name}:3", "--shadow")
+    assert "already" in earmark.refusal("models", "promote", f"{name}:1", "--shadow")
+    assert "no alias" in earmark.refusal(*start, "--alias", "staging")
+    assert "share" in earmark.refusal(*start, "--share", 0)
+    assert "--canary" in earmark.refusal(*start, "--canary", 0.1)
+    for end in [("end-shadow", name), ("promote", f"{name}:2"), ("rollback", name)]:
+        assert "shadow 50% of production" in earmark(*start, "--share", 0.5).stdout
+        assert "shadow of production" in earmark("models", "list").stdout
+        assert "end-shadow" in earmark.refusal("models", "delete", f"{name}:3")
+        earmark("models", *end)
+        assert "no shadow" in earmark.refusal("models", "end-shadow", name)
+    assert earmark.json("models", "show", name)["version"] == 1
+    assert "Ended" in earmark("models", "history", name).stdout
+
+
+def test_show_says_how_a_shadow_is_doing(server, name):
+    earmark = Earmark("--url", server.url, key=ADMIN_KEY)
+    for calls in ("abcdefgh", "bacdefgh"):
+        publish(server, name, tone_bundle(calls))
+    server.client.post(f"/classify?model={name}", content=CLIP)  # a model loads once it is used
+    earmark("models", "promote", f"{name}:2", "--shadow")
+    assert "No clip has been compared" in earmark("models", "show", name).stdout
+    for number in range(1, 5):
+        clip = written(tone(number, RATE) / 2, rate=RATE)
+        server.client.post(f"/classify?model={name}", content=clip).raise_for_status()
+    eventually(lambda: earmark.json("models", "show", name)["shadows"][0]["compared"] == 4)
+    shown = earmark("models", "show", f"{name}:2").stdout
+    assert f"with {name}:1 on 75.0% of 4 clips" in shown
+    assert shown.splitlines()[-1].split() == ["b", "a", "1"]
 
 
 def test_pruning_lists_before_it_removes(earmark, request, embedded):

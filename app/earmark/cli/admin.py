@@ -7,6 +7,7 @@ from earmark.registry.records import (
     Change,
     Comparison,
     PromotionPlan,
+    ShadowReport,
     Version,
 )
 
@@ -43,6 +44,15 @@ class LocalAdmin:
         return self._registry.promote(
             name, **request, actor=self._actor, check=self._load, compare=self._compare
         )
+
+    def start_shadow(self, name: str, **request: Any) -> Change:
+        return self._registry.start_shadow(name, **request, actor=self._actor, check=self._load)
+
+    def end_shadow(self, name: str, alias: str) -> Change:
+        return self._registry.end_shadow(name, alias, actor=self._actor)
+
+    def shadow_reports(self, name: str) -> list[ShadowReport]:
+        return []  # only a server has them
 
     def rollback(self, name: str, **request: Any) -> Change:
         return self._registry.rollback(name, **request, actor=self._actor, check=self._load)

@@ -40,14 +40,18 @@ def list_models(as_json: Json = False, url: Url = None, key: ApiKey = None) -> N
 
 @commands.command()
 def show(reference: Ref, as_json: Json = False, url: Url = None, key: ApiKey = None) -> None:
-    """Show a version's labels, metrics and origin."""
+    """Show a version's labels, metrics and origin. With --url, also how a shadow is doing."""
     with administer(url, key) as registry:
         version = registry.resolve(reference)
         manifest = registry.manifest(version)
+        reports = registry.shadow_reports(version.name)
+    shadows = [each for each in reports if version.version in (each.version, each.against)]
     if as_json:
-        print_json({**version.model_dump(), "manifest": manifest})
+        print_json({**version.model_dump(), "manifest": manifest, "shadows": shadows})
     else:
         model_views.print_version(version, manifest)
+        for shadow in shadows:
+            model_views.print_shadow(version.name, shadow)
 
 
 @commands.command()
@@ -66,6 +70,12 @@ def promote(
         float | None,
         typer.Option(metavar="SHARE", help="Give it only this share of the requests, such as 0.1."),
     ] = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Let it hear the alias's requests, and answer none.")
+    ] = False,
+    share: Annotated[
+        float | None, typer.Option(help="With --shadow: only this share of the requests.")
+    ] = None,
     force: Force = False,
     expected_version: Expected = None,
     reason: Reason = "",
@@ -77,19 +87,25 @@ def promote(
     """Point an alias at a version that passes the checks."""
     name, version = _exact(reference)
     check_share(canary)
+    if share is not None and not shadow:
+        raise InvalidInput("--share goes with --shadow. For a canary, write --canary SHARE.")
+    if shadow and (canary or dry_run):
+        raise InvalidInput("--shadow changes no answer. Give it without --canary and --dry-run.")
+    request: dict[str, object] = {
+        "alias": alias,
+        "expected_version": expected_version,
+        "reason": reason,
+    }
+    if (share := canary or share) is not None:
+        request["share"] = share
     with administer(url, key) as registry:
         if dry_run:
             plan = registry.plan_promotion(name, version=version, alias=alias)
             return (print_json if as_json else model_views.print_promotion_plan)(plan)
-        change = registry.promote(
-            name,
-            version=version,
-            alias=alias,
-            force=force,
-            expected_version=expected_version,
-            reason=reason,
-            **({} if canary is None else {"share": canary}),
-        )
+        if shadow:
+            change = registry.start_shadow(name, version=version, **request)
+        else:
+            change = registry.promote(name, version=version, force=force, **request)
     return (print_json if as_json else model_views.print_promotion)(change)
 
 
@@ -125,6 +141,19 @@ def rollback(
             plan = registry.plan_rollback(name, alias=alias)
             note(f"Another rollback would {model_views.describe_rollback(plan)}.")
     return None
+
+
+@commands.command()
+def end_shadow(
+    reference: Annotated[str, typer.Argument(metavar="NAME[@ALIAS]")],
+    as_json: Json = False,
+    url: Url = None,
+    key: ApiKey = None,
+) -> None:
+    """Stop an alias's shadow. Moving the alias does so too."""
+    with administer(url, key) as registry:
+        change = registry.end_shadow(*_aliased(reference))
+    report(as_json, change, f"{model_views.describe(change)}.")
 
 
 commands.add_typer(model_files.commands)

@@ -20,6 +20,7 @@ from earmark.registry.records import (
     Pruning,
     Record,
     RollbackPlan,
+    ShadowReport,
     Version,
 )
 from earmark.registry.storage import digest_of
@@ -68,6 +69,15 @@ class RemoteAdmin:
         if "share" in request:
             return self._ask(Change, "PUT", f"{_admin(name)}/canary", json=request)
         return self._ask(Change, "POST", f"{_admin(name)}/promote", json=request)
+
+    def start_shadow(self, name: str, **request: Any) -> Change:
+        return self._ask(Change, "PUT", f"{_admin(name)}/shadow", json=request)
+
+    def end_shadow(self, name: str, alias: str) -> Change:
+        return self._ask(Change, "DELETE", f"{_admin(name)}/shadow", params={"alias": alias})
+
+    def shadow_reports(self, name: str) -> list[ShadowReport]:
+        return self._ask(list[ShadowReport], "GET", f"/models/{name}/shadows")
 
     def rollback(self, name: str, **request: Any) -> Change:
         return self._ask(Change, "POST", f"{_admin(name)}/rollback", json=request)
