@@ -143,7 +143,7 @@ def test_annotations_and_clips_make_one_detector_that_is_measured_on_events(tmp_
     field, clips = write_field(tmp_path / "field", [0, 1]), write_classes(tmp_path / "clips", 2)
     trained = run(*training(field, clips, "--epochs", "5"))
     assert trained.stdout.startswith("Event F1 ")
-    assert "on 8 events in 0 minutes of annotated recordings" in trained.stdout
+    assert "on 8 events in 0.5 minutes of annotated recordings" in trained.stdout
     assert "No recording has an annotation of middle" in trained.stderr
     assert re.search(r"^middle +2 +2 ", trained.stderr, re.MULTILINE)
     manifest = bundle("tones").manifest

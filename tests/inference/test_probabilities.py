@@ -81,6 +81,11 @@ def test_where_classes_overlap_unknown_is_what_the_likeliest_lacks():
     assert (imported["unknown"], imported["frames"][1]["label"]) == (None, "cat")
 
 
+def test_a_frame_that_makes_an_event_has_a_label():
+    result = classify([(0.5, 0.4, 0.1, 0.5)], threshold={"dog": 0.15})
+    assert (result.label, [event.label for event in result.events]) == ("dog", ["dog"])
+
+
 CLASSES = "Animal", "Dog", "Bark", "Cat", "Silence"
 FAMILY = Ontology(children=((1, 3), (2,), (), (), ()), ambient=(4,))
 BARK, FAINT, QUIET = (0.95, 0.9, 0.7, 0.1, 0.1), (0.6, 0.2, 0.1, 0.1, 0.1), (0.1,) * 4 + (0.99,)

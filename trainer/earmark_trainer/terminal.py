@@ -13,7 +13,7 @@ from earmark.cli.output import note, print_table, printable, say
 from earmark_trainer.data.clips import Clips
 from earmark_trainer.data.layouts.files import as_text
 from earmark_trainer.evaluation.evaluate import Comparison
-from earmark_trainer.evaluation.events import EventResults
+from earmark_trainer.evaluation.events import AtThreshold, EventResults
 from earmark_trainer.evaluation.metrics import Results
 from earmark_trainer.progress import Progress, Watcher, listing
 
@@ -155,10 +155,15 @@ def _print_events(events: EventResults, clips: int) -> None:
             [
                 *(label, score.found, score.missed, f"{score.false_per_hour:.1f}"),
                 *(f"{share:.2f}" for share in (score.precision, score.recall, score.f1)),
-                (best := max(score.thresholds, key=lambda at: at.f1, default=None))
-                and f"{best.threshold} (F1 {best.f1:.2f})",
+                _best_threshold(score.thresholds),
             ]
             for label, score in [*scores, ("(all)", events)]
         ],
     )
     say("")
+
+
+def _best_threshold(curve: list[AtThreshold]) -> str | None:
+    """Of those that are equally good, the one nearest to the middle."""
+    best = max(curve, key=lambda at: (at.f1, -abs(at.threshold - 0.5)), default=None)
+    return f"{best.threshold} (F1 {best.f1:.2f})" if best else None

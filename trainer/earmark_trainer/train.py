@@ -121,8 +121,10 @@ class Run:
         check_classes(dataset, clips)
         if unlabelled:
             progress = watcher.step("Decoding the ambience")
-            self._ambience = load_clips(unlabelled, rate, job.cache, progress=progress)
-            watcher.found(unlabelled.layout, self._ambience)
+            ambience = load_clips(unlabelled, rate, job.cache, progress=progress)
+            # A recording that has labels may be tested on, so it must not be learned here too.
+            self._ambience = ambience.subset(~np.isin(ambience.digests, clips.digests)) or None
+            watcher.found(unlabelled.layout, self._ambience or ambience.subset([]))
 
         self._layout, self.clips = dataset.layout, splits.shuffled(clips) if job.shuffled else clips
         self._manifest = self._method.manifest(clips.labels, clips.multi_label)
@@ -171,22 +173,22 @@ class Run:
         """Events are counted in the held-out recordings, or else in mixtures of held-out clips."""
         tested, answers, tallies = self.plan.tested, [], []
         tests = [self.clips.subset(split.test) for split in tested]
-        marked = {
-            note.label for test in tests for each in test.annotated for note in each.annotations
-        }
-        labels = sorted(marked) or self.clips.labels
+        annotated = any(each.annotations for test in tests for each in test.annotated)
+        labels = self.clips.labels
         for split, test in zip(tested, tests, strict=True):
             progress = self._watcher.step(f"Calibrating, and testing on {split.name}")
             progress(0, len(test))
             model = self.model(split)
             answers.append(answer(model, test, progress))
-            if marked:
+            if annotated:
                 timed = recordings.annotated(test)
             else:
                 others = self._others[split].test
                 timed = recordings.mixtures(test, others, self._mixer, MIXTURES // len(tests))
             tallies += [tally(model, timed, labels)] if timed else []
-        events = event_results(Tally.join(tallies), labels, "recordings" if marked else "mixtures")
+        events = event_results(
+            Tally.join(tallies), labels, "recordings" if annotated else "mixtures"
+        )
         curves = [record.model_dump() for record in self.fit(tested[0]).epochs]
         return summarise(self.clips, self.plan, answers, events, curves, self._warnings)
 
@@ -197,6 +199,8 @@ class Run:
         final, base = self.plan.final, self._job.base
         metrics, calibrated = self.metrics(), self.calibrated(final)
         learned = self.clips.digests[[*final.train, *final.validation]]
+        if self._ambience:
+            learned = np.concatenate([learned, self._ambience.digests])
         hashes = provenance.remember(learned, base and base.bundle)
         manifest = calibrated.manifest.model_copy(
             update={

@@ -35,14 +35,14 @@ class Labeller:
         self.excluded = self._with_descendants(options.exclude)
 
     def of_frames(self, probabilities: Floats, unknown: Floats) -> Indices:
-        """The most probable class, if it reaches its threshold or is likelier than no class."""
+        """The most probable class that reaches its threshold or is likelier than no class."""
+        if self._can_refuse:
+            passes = probabilities >= np.minimum(self.thresholds, unknown[:, None])
+            probabilities = np.where(passes, probabilities, np.float32(-1))
         top: Indices = probabilities.argmax(axis=1)
         if self.descendants is not None:
             top = np.array([self.choose(row, row >= self.thresholds) for row in probabilities])
-        if not self._can_refuse:
-            return top
-        best = probabilities[np.arange(len(top)), top]
-        return np.where(best >= np.minimum(self.thresholds[top], unknown), top, NO_CLASS)
+        return np.where(probabilities.max(axis=1) < 0, NO_CLASS, top)
 
     def choose(self, values: Floats, heard: NDArray[np.bool_]) -> int:
         """The highest class, or the most specific kind of it that is clearly heard. A class such

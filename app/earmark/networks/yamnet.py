@@ -49,8 +49,8 @@ def _layers() -> tuple[Layer, ...]:
 
 NETWORK = Network(architecture="yamnet", sample_rate=16_000, frame_samples=15_600, layers=_layers())
 
-# What a new head is put on: the input of the last convolution, which transfers best; its output;
-# and the 521 probabilities, which already tell a dog from a cow. The tensors keep their order.
+# What a new head is put on: the input of the last convolution, its output, and the 521
+# probabilities. The tensors keep their order.
 *_STEM, _POINTWISE, _, _POOL, _CLASSES = NETWORK.layers
 _LAST_TWO = Branches(
     branches=((Sqrt(), Normalize()), (_CLASSES, Sigmoid(), Sqrt(), Normalize(length=1.2)))
@@ -64,4 +64,7 @@ TRANSFER_BODY = (
         )
     ),
 )
+# A head reads only the first of those, which transfers best. The other two are specialised to
+# AudioSet's classes, and so tell best that a sound is unlike the training clips.
+TRANSFER_HEAD_WIDTH = 2048
 TRANSFER_HOP_SAMPLES = 5_120

@@ -38,9 +38,13 @@ class Mixer:
     """Backgrounds are coloured noise, the steady ones of `others`, and pieces of `ambience`."""
 
     def __init__(self, sample_rate: int, others: Sequence[Other], ambience: Clips | None) -> None:
-        self._rate, self._ambience = sample_rate, ambience
+        self._rate, self._others, self._ambience = sample_rate, others, ambience
         self._step = round(STEP_SECONDS * sample_rate)
         self._steady = [other.samples for other in others if other.steady]
+
+    def without_ambience(self) -> "Mixer":
+        """For what is taught as none of the classes: a site's background may be one of them."""
+        return Mixer(self._rate, self._others, None)
 
     def background(self, length: int, rng: Generator) -> Floats:
         """With a mean square of 1."""

@@ -102,7 +102,7 @@ class EventResults(Curve):
 
     def where(self, clips: int) -> str:
         """What the events were counted in, to end a sentence."""
-        counted = f"on {self.found + self.missed:,} events in {self.hours * 60:,.0f} minutes"
+        counted = f"on {self.found + self.missed:,} events in {self.hours * 60:,.1f} minutes"
         if self.tested_on == "recordings":
             return f"{counted} of annotated recordings"
         return f"{counted}, mixed from {clips:,} held-out clips, backgrounds and other sounds"

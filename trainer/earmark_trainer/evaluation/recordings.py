@@ -13,7 +13,7 @@ from earmark_trainer.data.others import Other
 from earmark_trainer.evaluation.events import Timed
 
 EXCERPT_SECONDS = 10
-MOST_FOR_EACH_CLIP = 4
+MOST, MOST_FOR_EACH_CLIP = 500, 4
 
 
 def annotated(clips: Clips) -> list[Timed]:
@@ -26,7 +26,7 @@ def annotated(clips: Clips) -> list[Timed]:
 def mixtures(clips: Clips, others: Sequence[Other], mixer: Mixer, count: int) -> list[Timed]:
     """About `count` of them, each with one labelled clip among `others`. Classes take turns."""
     labelled = clips.subset(clips.labelled).excerpts(EXCERPT_SECONDS * clips.sample_rate)
-    count = min(max(count, len(clips.labels)), MOST_FOR_EACH_CLIP * len(labelled))
+    count = min(max(count, len(clips.labels)), MOST, MOST_FOR_EACH_CLIP * len(labelled))
     made = []
     for number, row in enumerate(np.resize(labelled.in_turns(), count).tolist()):
         rng = np.random.default_rng([int(labelled.digests[row]), number])

@@ -131,7 +131,7 @@ class OtherCrops:
                 crops.append(np.resize(sound[rng.integers(latest + 1) :], samples))
                 weights.append(other.weight)
         backgrounds = round(BACKGROUND_SHARE * len(crops))
-        crops += [mixer.background(samples, rng) for _ in range(backgrounds)]
+        crops += [mixer.without_ambience().background(samples, rng) for _ in range(backgrounds)]
         weights += [float(np.mean(weights))] * backgrounds
         scaled = [(at_any_level(crop, rng) * FULL_SCALE).astype(np.int16) for crop in crops]
         self._audio, self._weights = torch.from_numpy(np.stack(scaled)), torch.tensor(weights)

@@ -24,7 +24,8 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 EXCERPT_SECONDS = 10
-LOUD_SHARE = 0.04  # of the power of an example's loudest frame. Quieter ones may be its pauses
+# Of the power of an example's loudest frame. A quieter one may be a pause, or lost in the mix.
+LOUD_SHARE, MIXED_LOUD_SHARE = 0.004, 0.04
 SCENES = 360  # wanted in all, and so several for each of a few clips
 MOST_SCENES = 14  # for one clip
 BACKGROUNDS_FOR_EACH_OTHER = 0.4
@@ -72,10 +73,10 @@ class Embedder:
         frames = (1 + excerpts.lengths // manifest.hop_samples()) * (1 + scenes * labelled)
         order = excerpts.in_turns()
         spent = (np.cumsum(frames[order]) - frames[order]) * self._network.embedding_width
-        rows = order[spent < CLIP_VALUES].tolist()
+        rows = np.sort(order[spent < CLIP_VALUES]).tolist()
 
         def embed(row: int) -> list[Example]:
-            found = self._takes(excerpts.samples(row), 1 + scenes * labelled[row])
+            found = self._takes(excerpts.samples(row), 1 + scenes * labelled[row], self._mixer)
             return [example._replace(target=excerpts.targets[row]) for example in found]
 
         return _heard(in_threads(embed, rows, self._model, progress))
@@ -84,17 +85,18 @@ class Embedder:
         self, others: Sequence[Other], *, mixed: bool, progress: Progress = quiet
     ) -> list[Example]:
         """Each sound over a background, in other ways if `mixed`, and backgrounds alone."""
+        mixer = self._mixer.without_ambience()
 
         def embed(other: Other) -> list[Example]:
             rng = np.random.default_rng(other.number)
-            found = self._takes(at_any_level(other.samples, rng), 2 + mixed)
+            found = self._takes(at_any_level(other.samples, rng), 2 + mixed, mixer)
             if rng.random() < BACKGROUNDS_FOR_EACH_OTHER:
-                found.append(self._cached((other.number,), partial(self._background, rng)))
+                found.append(self._cached((other.number,), partial(self._background, mixer, rng)))
             return [example._replace(weight=other.weight) for example in found]
 
         return _heard(in_threads(embed, others, self._model, progress))
 
-    def _takes(self, sound: Floats, count: int) -> list[Example]:
+    def _takes(self, sound: Floats, count: int, mixer: Mixer) -> list[Example]:
         """Take 0 is the sound as it is, and the others are scenes."""
         digest = int.from_bytes(hashlib.sha256(sound.data).digest()[:8])
 
@@ -102,13 +104,13 @@ class Embedder:
             if not take:
                 return self._embed(sound, sound, mixed=False)
             rng, frame = np.random.default_rng([digest, take]), self._network.frame_samples
-            scene = self._mixer.scene(sound, frame, rng, varied=take % 4 != 1, clean=take % 6 == 0)
+            scene = mixer.scene(sound, frame, rng, varied=take % 4 != 1, clean=take % 6 == 0)
             return self._embed(*scene, mixed=True)
 
         return [self._cached((digest, take), partial(make, take)) for take in range(count)]
 
-    def _background(self, rng: np.random.Generator) -> Example:
-        samples = at_any_level(self._mixer.background(2 * self._network.frame_samples, rng), rng)
+    def _background(self, mixer: Mixer, rng: np.random.Generator) -> Example:
+        samples = at_any_level(mixer.background(2 * self._network.frame_samples, rng), rng)
         return self._embed(samples, samples, mixed=True)
 
     def _cached(self, key: tuple[int, ...], make: Callable[[], Example]) -> Example:
@@ -129,7 +131,9 @@ class Embedder:
         )
         powers = energy[lasts] - energy[firsts]
         audible = frames.vectors.any(axis=1)
-        loud = powers >= LOUD_SHARE * powers[audible].max(initial=0)
+        loud = powers >= (MIXED_LOUD_SHARE if mixed else LOUD_SHARE) * powers[audible].max(
+            initial=0
+        )
         vectors = frames.vectors[audible].clip(-6e4, 6e4).astype(np.float16)
         return Example(vectors, loud[audible], None, mixed)
 

@@ -17,17 +17,17 @@ from earmark_trainer.fitting.examples import Example
 from earmark_trainer.fitting.losses import cross_entropies, with_none
 from earmark_trainer.fitting.within_class import within_class_axes
 
-PENALTY = 6e-4  # on the squared weights, with embeddings of unit variance in all
-FIRST_ITERATIONS, LATER_ITERATIONS = 30, 12
-AXES, AXIS_VARIANCE = 64, 0.01
-MAX_VALUES = 100_000_000  # of the clips' embeddings
+PENALTY = 1.5e-4  # on the squared weights, for each class, with embeddings of unit variance in all
+FIRST_ITERATIONS, LATER_ITERATIONS = 40, 12
+AXES, AXIS_VARIANCE = 64, 0.007
+MAX_VALUES = 120_000_000  # of the clips' embeddings
 
 # The weights of what is no class, where each class has 1.
 BACKGROUND_WEIGHT, OTHERS_WEIGHT, AMBIENCE_WEIGHT = 6, 3, 10
 SUSPECTED = 0.9  # a sound that is given this probability is not taught as "none"
 AMBIENCE_ROUNDS = 3
 AMBIENCE_REACH = 9  # frames around a suspected one, which are taught as its class or not at all
-AMBIENCE_KEPT = 0.7  # the probability from which they are
+AMBIENCE_KEPT = 0.7  # the probability from which they are, and under which frames are none
 
 
 class Frames(NamedTuple):
@@ -101,11 +101,11 @@ def fit_head(
 def _guess_labels(scores: Tensor) -> tuple[Tensor, Tensor]:
     """Targets and weights for unlabelled frames, which are in the order of time."""
     steady = F.avg_pool1d(scores.T[None], 3, 1, 1, count_include_pad=False)
-    near = F.max_pool1d(steady, AMBIENCE_REACH, 1, AMBIENCE_REACH // 2)[0].T >= SUSPECTED
-    targets = (near & (steady[0].T >= AMBIENCE_KEPT)).float()
+    near = F.max_pool1d(steady, AMBIENCE_REACH, 1, AMBIENCE_REACH // 2)[0].T
+    targets = ((near >= SUSPECTED) & (steady[0].T >= AMBIENCE_KEPT)).float()
     # A class that was hardly found gets less than a class's weight.
     weights = (targets / (targets.sum(0) + 20)).sum(1)
-    return targets, weights + ~near.any(1) * AMBIENCE_WEIGHT / len(scores)
+    return targets, weights + (near.amax(1) < AMBIENCE_KEPT) * AMBIENCE_WEIGHT / len(scores)
 
 
 class _Head:
@@ -138,7 +138,7 @@ class _Head:
         def loss() -> Tensor:
             optimiser.zero_grad()
             losses = cross_entropies(self._logits(), targets, multi_label=self._multi_label)
-            total = weights @ losses + PENALTY / 2 * self._weight.square().sum()
+            total = weights @ losses + PENALTY * len(self._bias) / 2 * self._weight.square().sum()
             total.backward()  # type: ignore[no-untyped-call]
             return total.detach()
 

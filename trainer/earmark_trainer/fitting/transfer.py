@@ -52,15 +52,22 @@ class Transfer:
     def fit(self, task: Task) -> Fitted:
         train, body, mixed = task.train, self._body(task.mixer), bool(self._recipe.augment)
         progress = quiet if self._recipe.fine_tune else task.progress
-        head = fit_head(
+        network = self._network(len(train.labels))
+        width = yamnet.TRANSFER_HEAD_WIDTH if network.architecture == "yamnet" else None
+        groups = (
             body.of_clips(train, mixed=mixed, progress=progress),
             body.of_others(task.others, mixed=mixed),
             body.of_clips(task.ambience, mixed=False) if task.ambience else [],
-            classes=len(train.labels),
-            multi_label=train.multi_label,
         )
-        network = self._network(len(train.labels))
-        tensors = self._tensors(network, *head)
+        clips, others, ambience = (
+            [each._replace(embeddings=each.embeddings[:, :width]) for each in group]
+            for group in groups
+        )
+        weight, bias = fit_head(
+            clips, others, ambience, classes=len(train.labels), multi_label=train.multi_label
+        )
+        weight = np.pad(weight, ((0, 0), (0, network.embedding_width - weight.shape[1])))
+        tensors = self._tensors(network, weight, bias)
         if self._recipe.fine_tune and isinstance(network, Network):
             # Starting from a fitted head keeps a random one's gradients from wrecking the body.
             return fit(network, task, tensors)
