@@ -10,13 +10,14 @@ import time
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
-from earmark_trainer.fitting.frames import served_spans
 
 from benchmarks.pretrained import clips_of, parser, print_table, yamnet_file
 from earmark.arrays import Floats
+from earmark.audio.framing import pad
 from earmark.importers.yamnet import import_yamnet
-from earmark.inference.aggregation import probabilities
+from earmark.inference.probabilities import activate
 from earmark.runtime.runners import load_runner
+from earmark.runtime.scoring import Span
 
 
 class LiteRT:
@@ -43,9 +44,10 @@ def main() -> None:
 
     agreed, seconds, frames = [], np.zeros(2), 0
     for index in np.unique(np.linspace(0, len(clips) - 1, options.clips).astype(int)):
-        spans = served_spans(manifest, clips.samples(index))
+        samples = pad(clips.samples(index), size, manifest.padding)
+        spans = [Span(samples, np.arange(0, len(samples) - size + 1, manifest.hop_samples()))]
         started = time.thread_time()
-        ours = probabilities(runner.score(spans).logits, manifest)
+        ours = activate(runner.score(spans).logits, manifest)
         between = time.thread_time()
         theirs = np.array([litert.score(x[at : at + size]) for x, starts in spans for at in starts])
         seconds += between - started, time.thread_time() - between
