@@ -21,7 +21,9 @@ def calibrated(logits, targets, activation):
         np.float32(logits), np.zeros(count, np.float32), ones, np.float32(targets), ones == 0, ones
     )
     tensors = {"layers.1.bias": np.zeros(3, np.float32)}
-    manifest, tensors = calibrate(toy(activation=activation).manifest, tensors, NOWHERE, held_out)
+    manifest, tensors = calibrate(
+        toy(activation=activation).manifest, tensors, NOWHERE, held_out, 0.04
+    )
     scores = Scores(held_out.logits + tensors["layers.1.bias"], np.zeros((count, 1), np.float32))
     return manifest, probabilities(scores, Bundle(manifest, tensors))
 

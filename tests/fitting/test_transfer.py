@@ -37,7 +37,7 @@ def build(train, held_out, ambience=None, **fields):
     prototypes = Prototypes.of(embedder.of_clips(train, mixed=False), len(train.labels))
     sounds = embedder.of_clips(held_out, mixed=True) + embedder.of_others(OTHERS[1::12], mixed=True)
     scored = HeldOut.of(sounds, *list(tensors.values())[-2:], prototypes)
-    bundle = seal(*calibrate(manifest, tensors, prototypes, scored))
+    bundle = seal(*calibrate(manifest, tensors, prototypes, scored, recipe.refused_share))
     return Model(bundle, load_runner(bundle, "cpu"))
 
 

@@ -228,7 +228,10 @@ class Run:
         return ClipSet.gather(rows, clips.sample_rate, held_out=bool(len(final.test)))
 
     def _find_prototypes(self, split: Split) -> Prototypes:
-        examples = self._embedder(split).of_clips(self.clips.subset(split.train), mixed=False)
+        embedder, clips = self._embedder(split), self.clips.subset(split.train)
+        examples = embedder.of_clips(clips, mixed=False)
+        if (augment := self._job.recipe.augment) and augment.low_pass:
+            examples += embedder.of_narrow_clips(clips)  # or another microphone would be novel
         return Prototypes.of(examples, len(self.clips.labels))
 
     def _score(self, split: Split, side: Side) -> HeldOut:
@@ -253,7 +256,8 @@ class Run:
         if not any(part.labelled.any() for part in parts):
             parts = [self._held_out(split, "train")]
         prototypes, tensors = self._prototypes(split), self.fit(split).tensors
-        return seal(*calibrate(self._manifest, tensors, prototypes, HeldOut.join(parts)))
+        held_out, refused_share = HeldOut.join(parts), self._job.recipe.refused_share
+        return seal(*calibrate(self._manifest, tensors, prototypes, held_out, refused_share))
 
     def _provenance(self) -> dict[str, JsonValue]:
         job, clips = self._job, self.clips

@@ -20,7 +20,6 @@ from earmark_trainer.fitting.examples import Example
 
 TEMPERATURES = [2 ** (step / 8) for step in range(-24, 25)]
 LOGIT_SHARE = 0.6  # the logit's spread in the novelty score, against the similarity's
-REFUSED_SHARE = 0.04  # of new clean clips of the model's own classes, at most
 OTHERS_FOR_EACH_SOUND = 6  # what a recording is taken to hold, for each sound of a class
 
 
@@ -79,16 +78,23 @@ class HeldOut(NamedTuple):
 
 
 def calibrate(
-    manifest: Manifest, tensors: Tensors, prototypes: Prototypes, held_out: HeldOut
+    manifest: Manifest,
+    tensors: Tensors,
+    prototypes: Prototypes,
+    held_out: HeldOut,
+    refused_share: float,
 ) -> tuple[Manifest, Tensors]:
-    fit = _overlapping if manifest.activation == "sigmoid" else _exclusive
-    manifest, changed, frames = fit(manifest, tensors, prototypes, held_out)
+    """`refused_share` bounds the share of the classes' own clean clips that get no label."""
+    if manifest.activation == "sigmoid":
+        manifest, changed, frames = _overlapping(manifest, tensors, held_out)
+    else:
+        manifest, changed, frames = _exclusive(manifest, prototypes, held_out, refused_share)
     thresholds = choose_thresholds(held_out.best(frames), held_out.targets, held_out.balanced)
     return manifest.model_copy(update={"thresholds": thresholds}), {**tensors, **changed}
 
 
 def _overlapping(
-    manifest: Manifest, tensors: Tensors, prototypes: Prototypes, held_out: HeldOut
+    manifest: Manifest, tensors: Tensors, held_out: HeldOut
 ) -> tuple[Manifest, Tensors, Floats]:
     """Each class can say no by itself, so all share one slope and one shift."""
     logits, wanted = held_out.best(held_out.logits), held_out.targets > 0
@@ -100,7 +106,7 @@ def _overlapping(
 
 
 def _exclusive(
-    manifest: Manifest, tensors: Tensors, prototypes: Prototypes, held_out: HeldOut
+    manifest: Manifest, prototypes: Prototypes, held_out: HeldOut, refused_share: float
 ) -> tuple[Manifest, Tensors, Floats]:
     """One novelty score, from the likeliest class's logit and the similarity to its prototype."""
     labelled, top = held_out.labelled, held_out.logits.max(axis=1)
@@ -110,7 +116,7 @@ def _exclusive(
     scores = held_out.similarities + np.float32(logit_weight) * top
     best = held_out.best(scores)
     slope, even = _platt(best, labelled, held_out.balanced)
-    even = min(even, lower_bound(best[labelled & ~held_out.mixed], REFUSED_SHARE))
+    even = min(even, lower_bound(best[labelled & ~held_out.mixed], refused_share))
     known = 1 / (1 + np.exp(np.minimum(slope * (even - scores), 80), dtype=np.float32))[:, None]
 
     unknown = Unknown(logit_weights=(slope * logit_weight,), axes=len(prototypes.axes))

@@ -15,7 +15,7 @@ MAX_VALUES = 30_000_000  # of embeddings
 # From the origin every embedding points much the same way, and from the mean an unfamiliar one
 # points anywhere. Most of the way there tells them apart best.
 CENTRE_SHARE = 0.65
-AXES, AXIS_VARIANCE = 16, 0.015
+AXES, AXIS_VARIANCE = 32, 0.007
 OFFSET_SHARE = 0.5  # of a class's typical cosine, so that a varied class is not doubted for that
 
 

@@ -75,9 +75,8 @@ class Mixer:
         foreground = np.pad(sound, (before, frame - before))
         snr_db = rng.uniform(30, 60) if clean else rng.uniform(*SNR_DB)
         samples = foreground + self.background(len(foreground), rng) * _gain(-snr_db)
-        if rng.random() < TELEPHONE_SHARE and self._rate > TELEPHONE_RATE:
-            narrow = soxr.resample(samples, self._rate, TELEPHONE_RATE)
-            samples = np.resize(soxr.resample(narrow, TELEPHONE_RATE, self._rate), len(samples))
+        if rng.random() < TELEPHONE_SHARE:
+            samples = by_telephone(samples, self._rate)
         return Scene(at_any_level(samples, rng), foreground)
 
     def soundscape(self, sound: Floats, others: Sequence[Other], rng: Generator) -> Soundscape:
@@ -127,6 +126,13 @@ class Mixer:
         gains = np.exp2(curve / 6 - slope / 2 * octaves, dtype=np.float32)
         filtered = np.fft.irfft(np.fft.rfft(samples, size) * gains, size)
         return np.asarray(filtered[: len(samples)], np.float32)
+
+
+def by_telephone(samples: Floats, sample_rate: int) -> Floats:
+    narrow = soxr.resample(samples, sample_rate, min(TELEPHONE_RATE, sample_rate))
+    return np.resize(
+        soxr.resample(narrow, min(TELEPHONE_RATE, sample_rate), sample_rate), len(samples)
+    )
 
 
 def at_any_level(samples: Floats, rng: Generator) -> Floats:

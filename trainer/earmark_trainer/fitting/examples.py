@@ -16,7 +16,7 @@ from earmark.model.manifest import Manifest
 from earmark.runtime.runners import load_runner
 from earmark.runtime.torch.reference import seal
 from earmark_trainer.data.clips import Clips
-from earmark_trainer.data.mixing import Mixer, at_any_level
+from earmark_trainer.data.mixing import Mixer, at_any_level, by_telephone
 from earmark_trainer.data.others import Other
 from earmark_trainer.progress import Progress, quiet
 
@@ -28,6 +28,7 @@ EXCERPT_SECONDS = 10
 LOUD_SHARE, MIXED_LOUD_SHARE = 0.004, 0.04
 SCENES = 360  # wanted in all, and so several for each of a few clips
 MOST_SCENES = 14  # for one clip
+NARROW_CLIPS = 250
 BACKGROUNDS_FOR_EACH_OTHER = 0.4
 CLIP_VALUES = 150_000_000  # of the embeddings of one set of clips
 CACHE_VALUES = 600_000_000
@@ -80,6 +81,20 @@ class Embedder:
             return [example._replace(target=excerpts.targets[row]) for example in found]
 
         return _heard(in_threads(embed, rows, self._model, progress))
+
+    def of_narrow_clips(self, clips: Clips) -> list[Example]:
+        """Some of the labelled ones as a telephone gives them, to weigh as much as all."""
+        rate, labelled = clips.sample_rate, clips.subset(clips.labelled)
+        excerpts = labelled.excerpts(EXCERPT_SECONDS * rate)
+        rows = excerpts.in_turns()[:NARROW_CLIPS].tolist()
+
+        def embed(row: int) -> list[Example]:
+            (example,) = self._takes(by_telephone(excerpts.samples(row), rate), 1, self._mixer)
+            return [
+                example._replace(target=excerpts.targets[row], weight=len(excerpts) / len(rows))
+            ]
+
+        return _heard(in_threads(embed, rows, self._model))
 
     def of_others(
         self, others: Sequence[Other], *, mixed: bool, progress: Progress = quiet

@@ -65,6 +65,9 @@ class Recipe(Frozen):
     keep: Literal["last", "best"] = "last"
     stop_after_epochs: int | None = Field(None, ge=1)  # without a new best
 
+    # How it is calibrated.
+    refused_share: float = Field(0.045, gt=0, le=0.5)  # of its own classes' clean clips, at most
+
     @property
     def steered(self) -> bool:
         """Whether validation scores decide anything."""
