@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from earmark.batch.clips import class_folders
 from earmark.batch.detections import Detection, choose
+from earmark.registry.s3 import open_bucket
 from earmark_trainer.data.layouts.read import read_dataset
 from tests.support.archives import events_table, record, report, run, tone_model
 
@@ -112,3 +113,21 @@ def test_the_best_and_a_sample_across_the_probabilities():
     sample = choose(detections, None, 9)
     assert Counter(each.band for each in sample) == {11: 8, 5: 8, 2: 2}
     assert choose(detections[::-1], None, 20)[: len(sample)] == sample
+
+
+def test_a_bucket_is_searched_and_cut(s3_url):
+    open_bucket(s3_url, 60).put("north/x.wav", record("x.wav", 6, (2, 3, "a")).read_bytes())
+    example = record("a.wav", 1, (0, 1, "a"))
+    Path("found.csv").write_text(run("search", example, s3_url, *tone_model(), "--top", 1).stdout)
+    Path("x.wav").write_text("a namesake beside the table")
+    (clip,) = report("clips", "found.csv", "--output", "out", "--context", 0)
+    assert (clip["file"], clip["label"]) == (f"{s3_url}/north/x.wav", "match")
+    assert soundfile.read(clip["clip"])[0].std() > 0.1
+
+
+def test_what_listen_saved_is_read():
+    for day in ("2026-05-01", "2026-05-02"):
+        wav = record(f"saved/porch/{day}/x.wav", 3)
+        events_table(("x.wav", 1, 2, "dog", 0.5), name=f"{wav}.csv")
+    days = [Path(each["file"]).parent.name for each in report("clips", "saved", "--output", "out")]
+    assert days == ["2026-05-01", "2026-05-02"]

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from earmark.batch.sources import absolute
+from earmark.batch.sources import absolute, in_bucket
 from earmark.errors import InvalidInput
 from earmark.formats import matches
 from earmark.formats.finder import Finder
@@ -84,7 +84,8 @@ def read_detections(path: Path, labels: Sequence[str] = ()) -> Detections:
 def _place(written: str, found: Path) -> Path:
     """A full path that still holds is believed. Recorders at other sites use the same names."""
     path = Path(written)
-    return path if path.is_absolute() and os.path.isfile(path) else found  # noqa: PTH113
+    holds = in_bucket(path) or (path.is_absolute() and os.path.isfile(path))  # noqa: PTH113
+    return path if holds else found
 
 
 def grouped(
