@@ -229,8 +229,8 @@ class Run:
 
     def _find_prototypes(self, split: Split) -> Prototypes:
         embedder, clips = self._embedder(split), self.clips.subset(split.train)
-        examples = embedder.of_clips(clips, mixed=False)
-        if (augment := self._job.recipe.augment) and augment.low_pass:
+        examples = embedder.of_clips(clips, mixed=bool(augment := self._job.recipe.augment))
+        if augment and augment.low_pass:
             examples += embedder.of_narrow_clips(clips)  # or another microphone would be novel
         return Prototypes.of(examples, len(self.clips.labels))
 

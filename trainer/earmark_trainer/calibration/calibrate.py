@@ -19,7 +19,7 @@ from earmark_trainer.calibration.thresholds import choose_thresholds
 from earmark_trainer.fitting.examples import Example
 
 TEMPERATURES = [2 ** (step / 8) for step in range(-24, 25)]
-LOGIT_SHARE = 0.6  # the logit's spread in the novelty score, against the similarity's
+LOGIT_SHARE = 1.0  # the logit's spread in the novelty score, against the similarity's
 OTHERS_FOR_EACH_SOUND = 6  # what a recording is taken to hold, for each sound of a class
 
 
