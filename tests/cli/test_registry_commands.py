@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from earmark.cli.main import cli
 from earmark.model import archive
+from tests.model.test_format1 import STORED
 from tests.support.clients import CLIP, publish
 from tests.support.registries import tiny_bundle
 from tests.support.server import ADMIN_KEY, eventually
@@ -250,3 +251,25 @@ def test_a_setting_is_read_in_any_case(embedded, monkeypatch):
     monkeypatch.setenv("EARMARK_LOG_LEVEL", "WARNING")
     monkeypatch.setenv("EARMARK_DEVICE", "CPU")
     assert Earmark().json("models", "promote", "starter:1")["version"] == 1
+
+
+def test_an_ended_canary_is_named(earmark, add, name):
+    for _ in range(3):
+        add("cat", "dog")
+    for version in (2, 3):
+        earmark("models", "promote", f"{name}:{version}", "--canary", 0.1)
+    ended = f"Ended the canary {name}:3, and left production at version 1"
+    assert ended in earmark("models", "rollback", name).stdout
+    assert ended in earmark("models", "history", name).stdout
+
+
+def test_a_bundle_of_format_1_goes_in_out_and_in_again(embedded, tmp_path):
+    earmark, named = Earmark(), ("--name", "old")
+    stored = next(path for path in STORED if archive.unpack(path.read_bytes()).manifest.unknown)
+    first = earmark.json("models", "import", stored, *named)
+    for file in (tmp_path / "old.zip", tmp_path / "old.onnx"):
+        earmark("models", "export", "old", file)
+        assert earmark.json("models", "import", file, *named)["labels"] == first["labels"]
+    assert earmark.json("models", "show", "old:2")["digest"] == first["digest"]
+    twice = earmark.refusal("models", "import", file, *named, "--activation", "softmax")
+    assert "probabilities already" in twice

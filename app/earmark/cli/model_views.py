@@ -80,13 +80,13 @@ def print_shadow(name: str, report: "ShadowReport") -> None:
 
 
 def print_promotion(change: "Change") -> None:
-    say(f"{describe(change)}. {_findings(change.overridden, change.comparison)}".rstrip())
+    say(f"{describe(change)}. {_verdict(change.overridden, change.comparison)}".rstrip())
     _print_warnings(f"{change.name}:{change.version}", change.warnings)
 
 
 def print_promotion_plan(plan: "PromotionPlan") -> None:
-    verdict = "would be refused" if plan.objections else "would pass"
-    say(f"The promotion {verdict}. {_findings(plan.objections, plan.comparison)}")
+    outcome = "would be refused" if plan.objections else "would pass"
+    say(f"The promotion {outcome}. {_verdict(plan.objections, plan.comparison)}")
     _print_warnings(f"{plan.name}:{plan.version}", plan.warnings)
 
 
@@ -125,7 +125,8 @@ def describe(change: "Change") -> str:
         "promote": f"Promoted {version} to {alias}{before}",
         "rollback": f"Rolled {alias} back to {version}{before}",
         "canary": f"Gave {version} {_percent(change.share or 0)} of {alias} as a canary",
-        "end_canary": f"Ended the canary: {version} answers all of {alias}",
+        "end_canary": f"Ended the canary {change.name}:{change.canary}, and left {alias} at"
+        f" version {change.version}",
         "shadow": f"Let {version} shadow {_percent(change.share or 0)} of {alias}",
         "end_shadow": f"Ended {version}'s shadowing of {alias}",
         "unalias": f"Removed the alias {alias} from {version}",
@@ -143,11 +144,11 @@ def describe_rollback(plan: "RollbackPlan") -> str:
 
 
 def _why(change: "Change") -> str:
-    findings = " ".join([_findings(change.overridden, change.comparison), *change.warnings]).strip()
-    return f"{change.reason} {findings and f'({findings})'}".strip()
+    remarks = " ".join([_verdict(change.overridden, change.comparison), *change.warnings]).strip()
+    return f"{change.reason} {remarks and f'({remarks})'}".strip()
 
 
-def _findings(objections: str, comparison: "Comparison | None") -> str:
+def _verdict(objections: str, comparison: "Comparison | None") -> str:
     """A comparison that speaks against the candidate is among the objections already."""
     summary = comparison.summary if comparison and not comparison.worse else ""
     return f"{objections} {summary}".strip()

@@ -68,7 +68,7 @@ class Edit:
     def rollback(self, plan: RollbackPlan) -> Change:
         if self.plan_rollback(plan.alias) != plan:
             raise Conflict(f"{self._name}@{plan.alias} was changed meanwhile. Look, and try again.")
-        return self._apply(**plan.model_dump(exclude={"name", "canary"}))
+        return self._apply(**plan.model_dump(exclude={"name"}))
 
     def start_shadow(self, version: int, alias: str, share: float) -> Change:
         self.check_promotion(version, alias, share)

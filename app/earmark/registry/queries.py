@@ -69,7 +69,14 @@ def models(connection: sa.Connection) -> list[Model]:
 
 def changes(connection: sa.Connection, name: str) -> list[Change]:
     rows = connection.execute(history.select().filter_by(name=name).order_by(history.c.id))
-    return [Change(**{**row, "warnings": row["warnings"] or ()}) for row in rows.mappings()]
+    found, canaries = [], dict[str, int]()
+    for row in rows.mappings():
+        if row["action"] == "canary":
+            canaries[row["alias"]] = row["version"]
+        # The row that ends a canary holds only the version that the alias kept.
+        ended = canaries[row["alias"]] if row["action"] == "end_canary" else None
+        found.append(Change(**{**row, "warnings": row["warnings"] or ()}, canary=ended))
+    return found
 
 
 def last_number(connection: sa.Connection, name: str) -> int:
@@ -119,5 +126,5 @@ def apply(connection: sa.Connection, **fields: object) -> Change:
     elif change.action == "delete":
         row = versions.update().filter_by(name=change.name, version=change.version)
         connection.execute(row.values(deleted_at=change.at))
-    connection.execute(history.insert().values(change.model_dump()))
+    connection.execute(history.insert().values(change.model_dump(exclude={"canary"})))
     return change

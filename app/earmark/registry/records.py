@@ -205,6 +205,7 @@ class Change(Record):
     version: int = Field(description="The version acted on, or that the alias was moved to")
     alias: str | None = None
     previous: int | None = Field(None, description="Where the alias pointed before")
+    canary: int | None = Field(None, description="The version whose canary was ended")
     share: float | None = Field(None, description="A canary's or a shadow's share of requests")
     forced: bool = False
     overridden: str = Field("", description="The objections that force set aside")

@@ -12,7 +12,7 @@ export async function historyOf(name, signal) {
     return table(changes.toReversed(), {
       When: (change) => date(change.at),
       What: (change) => [
-        element("p", {}, describe(change, changes), " ", change.forced && caution("forced")),
+        element("p", {}, describe(change), " ", change.forced && caution("forced")),
         change.comparison && comparison(change),
       ],
       Who: (change) => change.actor,
@@ -29,14 +29,8 @@ const comparison = (change) =>
     element("div.stack", {}, comparisonNotes(change)),
   ]);
 
-function describe(change, changes) {
-  const { action, version, alias, previous, share } = change;
-  if (action === "end_canary") {
-    // Its own entry names the version that the alias kept.
-    const earlier = changes.slice(0, changes.indexOf(change));
-    const start = earlier.findLast((other) => other.action === "canary" && other.alias === alias);
-    return `Ended the canary of ${alias}, version ${start.version}`;
-  }
+function describe(change) {
+  const { action, version, alias, previous, canary, share } = change;
   if (action === "promote" && previous === version) return `Kept ${alias} at version ${version}`;
   const from = previous ? ` from version ${previous}` : "";
   return {
@@ -44,6 +38,7 @@ function describe(change, changes) {
     promote: `Moved ${alias}${from} to version ${version}`,
     rollback: `Rolled ${alias} back${from} to version ${version}`,
     canary: `Sent ${exactPercent(share)} of ${alias} to version ${version}`,
+    end_canary: `Ended the canary of ${alias}, version ${canary}`,
     shadow: `Let version ${version} shadow ${exactPercent(share)} of ${alias}`,
     end_shadow: `Ended the shadow of ${alias}, version ${version}`,
     unalias: `Removed ${alias} from version ${version}`,
