@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from earmark import comparison
 from earmark.errors import PromotionRefused
+from earmark.runtime.onnx.foreign import seal_graph
+from tests.support.graphs import imported
 from tests.support.registries import open_registry
 from tests.support.tones import TONES, tone_bundle, tone_clips
 
@@ -156,3 +158,12 @@ def test_a_candidate_is_compared_again_if_the_alias_moves_meanwhile(promote):
         registry.publish("tones", tone_bundle(calls), clips=tone_clips(OLD))
     with pytest.raises(PromotionRefused, match="worse than tones:3"):
         registry.promote("tones", 2, check=lambda _: registry.promote("tones", 3))
+
+
+def test_a_base_with_no_classes_can_be_replaced(promote, tmp_path):
+    whole = imported(tmp_path)
+    network = whole.manifest.network.model_copy(update={"scores": None})
+    manifest = whole.manifest.model_copy(update={"network": network, "labels": ()})
+    base, quiet = seal_graph(manifest, whole.tensors), "abcd    "
+    found = promote((base, None), (four_classes(quiet), tone_clips(OLD, quiet)))
+    assert "not compared" in found.summary

@@ -109,6 +109,8 @@ def _outcomes(
 ) -> Iterator[Outcome]:
     """On the clips whose classes both versions have. A slow network gets through fewer of them."""
     shared, annotated = set(candidate.labels) & set(current.labels), set(owner.version.labels)
+    if not shared:  # background alone would show nothing, and a base cannot classify at all
+        return
     by_class: dict[tuple[str, ...], list[Entry]] = {}
     for entry in clips.index.entries:
         if shared.issuperset(entry.labels):

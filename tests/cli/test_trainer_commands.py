@@ -242,3 +242,17 @@ def test_architectures():
     expected = {"parameters": 256_538, "sample_rate": 16_000, "frame_samples": 16_000}
     assert expected.items() <= listed["abdoli-16000"].items()
     assert "256,538" in run("architectures").stdout
+
+
+def test_a_retraining_on_swapped_folders_is_not_promoted(tmp_path):
+    (tmp_path / "quick.toml").write_text("augment = false\n")
+    tones = write_classes(tmp_path / "tones", 6, ["low", "middle", "high"])
+    swapped = tmp_path / "swapped"
+    for old, new in {"low": "high", "middle": "middle", "high": "low"}.items():
+        shutil.copytree(tones / old, swapped / new)
+    for dataset in (tones, swapped):
+        report(*training(dataset, "--from", "starter"))
+    plan = report("models", "promote", "tones:2", "--dry-run")
+    assert "swap 'high' and 'low'" in plan["objections"]
+    assert run("models", "promote", "tones:2").exit_code
+    assert report("models", "show", "tones")["version"] == 1
