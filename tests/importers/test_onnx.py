@@ -49,6 +49,7 @@ def test_each_frame_gets_the_graphs_own_answer(tmp_path, shape, last, activation
         (graph(), {"frame_seconds": 3}, "takes 8,000 samples, which is 1 s"),
         (graph(), {"activation": "none"}, "not probabilities"),
         (graph(last="Softmax"), {}, "probabilities already"),
+        (graph(last="Sigmoid"), {"activation": "sigmoid"}, "probabilities already"),
         (graph((1, "n")), {"frame_seconds": 0.01, "sample_rate": 2000}, "does not run on 20 sam"),
     ],
 )

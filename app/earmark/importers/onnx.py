@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import onnx
 
 from earmark.arrays import Floats
 from earmark.errors import InvalidBundle, InvalidInput, LimitExceeded
@@ -25,10 +26,11 @@ from earmark.runtime.scoring import Span
 
 ROUNDING = 1e-3  # of probabilities, and of their sum
 MANY_CLASSES = 10  # so many logits do not all lie between 0 and 1 by chance
+KEEPING_VALUES = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 
 
 def import_onnx(path: Path, flags: Flags) -> Bundle:
-    """A flag overrides what an Earmark export says of itself."""
+    """An Earmark export needs no flags. They override its labels and its framing."""
     if path.stat().st_size > MAX_GRAPH_BYTES:
         raise LimitExceeded(f"{path} is larger than the limit of {MAX_GRAPH_BYTES >> 20} MiB.")
     model = read_graph(data := path.read_bytes())
@@ -69,7 +71,9 @@ def import_onnx(path: Path, flags: Flags) -> Bundle:
         }
         signal = Span(*probe(Manifest(network=network, **fields)))
         fields["activation"] = _activation(
-            activation, GraphRunner(network, tensors, "cpu").score([signal]).logits
+            activation,
+            GraphRunner(network, tensors, "cpu").score([signal]).logits,
+            is_activated=bool(stated) or _last_operator(model, scores) in ("Softmax", "Sigmoid"),
         )
         if stated:
             fields |= stated.settings()
@@ -101,7 +105,18 @@ def _choose_outputs(shapes: Shapes, batch: int | None, classes: int) -> tuple[Ou
     return Output(name=scores, width=classes), Output(name=embeddings, width=widths[embeddings])
 
 
-def _activation(given: str, scores: Floats) -> Literal["softmax", "sigmoid"]:
+def _last_operator(model: onnx.ModelProto, output: Output) -> str | None:
+    """The one that computes an output's values."""
+    name = output.name
+    for node in reversed(model.graph.node):
+        if name in node.output:
+            if node.op_type not in KEEPING_VALUES:
+                return str(node.op_type)
+            name = node.input[0]
+    return None
+
+
+def _activation(given: str, scores: Floats, *, is_activated: bool) -> Literal["softmax", "sigmoid"]:
     """Whether the classes exclude each other. A wrong flag would give wrong numbers quietly."""
     are_shares = scores.min() >= -ROUNDING and scores.max() <= 1 + ROUNDING
     sum_to_one = scores.shape[1] > 1 and np.abs(scores.sum(axis=1) - 1).max() < ROUNDING
@@ -110,6 +125,7 @@ def _activation(given: str, scores: Floats) -> Literal["softmax", "sigmoid"]:
             f"The graph's scores run from {scores.min():.3g} to {scores.max():.3g}, so they are "
             "not probabilities. Use --activation softmax, or sigmoid if classes can overlap."
         )
-    if given != "none" and are_shares and (sum_to_one or scores.shape[1] >= MANY_CLASSES):
+    is_no_chance = is_activated or sum_to_one or scores.shape[1] >= MANY_CLASSES
+    if given != "none" and are_shares and is_no_chance:
         raise InvalidInput("The graph's scores are probabilities already. Use --activation none.")
     return "softmax" if given == "softmax" or (given == "none" and sum_to_one) else "sigmoid"
