@@ -267,3 +267,10 @@ def test_the_graph_for_a_single_frame_is_warmed_and_checked_too(monkeypatch):
     monkeypatch.setattr(ZeroTail, "score", lambda self, frame: score(self, frame / 2))
     with pytest.raises(InvalidBundle, match="away from those recorded"):
         load_runner(bundle, "cpu")
+
+
+def test_auto_uses_the_cpu_where_there_is_a_driver_but_no_pytorch(monkeypatch, caplog):
+    monkeypatch.setattr(runners, "_has_driver", lambda: True)
+    monkeypatch.setitem(sys.modules, "earmark.runtime.torch.cuda", None)
+    assert resolve_device("auto") == "cpu"
+    assert "PyTorch cannot be imported" in caplog.text

@@ -1,5 +1,6 @@
 """The registry here. `RemoteAdmin` has the same methods, so each command is written once."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from earmark.model.bundle import Bundle
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 class LocalAdmin:
     def __init__(self, registry: "Registry", actor: str, device: str) -> None:
-        self._registry, self._actor, self._device = registry, actor, device
+        self._registry, self._actor, self._device_setting = registry, actor, device
         self.models = registry.models
         self.resolve = registry.resolve
         self.manifest = registry.manifest
@@ -63,10 +64,17 @@ class LocalAdmin:
     def delete(self, name: str, version: int) -> Change:
         return self._registry.delete(name, version, actor=self._actor)
 
-    def _load(self, bundle: Bundle) -> "Runner":
-        from earmark.runtime.runners import load_runner, resolve_device
+    @cached_property
+    def _device(self) -> str:
+        """Found once, so that a GPU that cannot be used is reported once."""
+        from earmark.runtime.runners import resolve_device
 
-        return load_runner(bundle, resolve_device(self._device))
+        return resolve_device(self._device_setting)
+
+    def _load(self, bundle: Bundle) -> "Runner":
+        from earmark.runtime.runners import load_runner
+
+        return load_runner(bundle, self._device)
 
     def _compare(self, candidate: "Contender", current: "Contender", margin: float) -> Comparison:
         from earmark.comparison import compare

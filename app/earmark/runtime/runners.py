@@ -10,8 +10,7 @@ from earmark.model.network import Network
 from earmark.runtime.onnx.foreign import load_graph
 from earmark.runtime.onnx.runner import CpuRunner
 from earmark.runtime.parity import CPU_TOLERANCE, GPU_TOLERANCE, check_parity
-from earmark.runtime.scoring import GPU_WORKERS as GPU_WORKERS
-from earmark.runtime.scoring import Runner
+from earmark.runtime.scoring import GPU_WORKERS, Runner
 
 logger = logging.getLogger(__name__)
 

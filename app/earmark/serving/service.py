@@ -10,8 +10,8 @@ from earmark.errors import EarmarkError
 from earmark.model.bundle import Bundle
 from earmark.model.probe import probe
 from earmark.registry.registry import Registry
-from earmark.runtime.runners import GPU_WORKERS, load_runner, resolve_device
-from earmark.runtime.scoring import Runner, Scores, Span
+from earmark.runtime.runners import load_runner, resolve_device
+from earmark.runtime.scoring import GPU_WORKERS, Runner, Scores, Span
 from earmark.serving.admission import Admission
 from earmark.serving.batcher import BatchedRunner, Batcher
 from earmark.serving.jobs import Job
