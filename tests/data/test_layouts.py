@@ -120,20 +120,20 @@ def test_folders_that_may_not_be_classes_are_named(tmp_path, names, message):
 @pytest.mark.parametrize(
     "expected",
     [
-        {"dog,rooster/a.wav": ("dog + rooster", ()), "Noise/a.wav": ("", ())},
-        {"dog/a.wav": ("dog", ()), "-Dog/a.wav": ("", ("dog",)), "other/a.wav": ("", ())},
-        {"dog/a.wav": ("dog", ()), "cat,-dog/a.wav": ("cat", ("dog",)), "-owl/a.wav": ("", ())},
-        {"dog/a.wav": ("dog", ()), "dog, cat/a.wav": ("cat + dog", ())},
-        {"Strix aluco_Tawny Owl/a.wav": ("Strix aluco_Tawny Owl", ()), "silence/a.wav": ("", ())},
+        {"dog,rooster/a.wav": "dog + rooster", "Noise/a.wav": ""},
+        {"dog/a.wav": "dog", "-Dog/a.wav": "", "other/a.wav": ""},
+        {"dog/a.wav": "dog", "cat,-dog/a.wav": "cat", "-owl/a.wav": ""},
+        {"dog/a.wav": "dog", "dog, cat/a.wav": "cat + dog"},
+        {"Strix aluco_Tawny Owl/a.wav": "Strix aluco_Tawny Owl", "silence/a.wav": ""},
         {
-            "owl/Positive/0.900_1_dawn_0.0s_3.0s.wav": ("owl", ()),
-            "owl/Negative/0.300_2_dawn_6.0s_9.0s.wav": ("", ("owl",)),
+            "owl/Positive/0.900_1_dawn_0.0s_3.0s.wav": "owl",
+            "owl/Negative/0.300_2_dawn_6.0s_9.0s.wav": "",
         },
-        {"audio/Positive/a.wav": ("Positive", ()), "audio/Negative/b.wav": ("Negative", ())},
+        {"audio/Positive/a.wav": "Positive", "audio/Negative/b.wav": "Negative"},
     ],
 )
 def test_birdnet_training_folders(tmp_path, expected):
-    assert read(touch(tmp_path, *expected), "absent") == expected
+    assert read(touch(tmp_path, *expected)) == {name: (each,) for name, each in expected.items()}
 
 
 def test_birdnet_segments_name_their_recording(tmp_path):

@@ -27,7 +27,6 @@ class Entry:
     source: str | None = None  # the recording it was cut from, where the dataset says
     fold: int | None = None
     part: Part | None = None
-    absent: tuple[str, ...] = ()  # classes that it was picked for not holding, as by `-dog`
 
     @property
     def classes(self) -> list[str]:

@@ -64,8 +64,7 @@ def from_places(places: dict[Path, Place], finder: Finder) -> Dataset:
             fold, source = int(match[1]), match[2]
         elif match := BIRDNET_SEGMENT.fullmatch(path.stem):
             source = match[1]
-        present, absent = labels[folders]
-        entries.append(Entry(path, present, None, source, fold, part_mentioned([split]), absent))
+        entries.append(Entry(path, labels[folders], None, source, fold, part_mentioned([split])))
     return Dataset(finder.root, "class folders", entries, empty=_empty_classes(places, finder))
 
 
@@ -162,8 +161,8 @@ def _check_no_split_is_a_class(places: Collection[Place], root: Path) -> None:
             )
 
 
-def _labels(folders: Collection[Folders]) -> dict[Folders, tuple[Folders, Folders]]:
-    """The classes that each folder's files hold, and those that they are known not to."""
+def _labels(folders: Collection[Folders]) -> dict[Folders, tuple[str, ...]]:
+    """The classes that each folder's files hold."""
     tops = {at[0] for at in folders}
     commas = commas_separate(tops)
     names = {top: split_at_commas(top, commas) or [top] for top in tops}
@@ -174,15 +173,13 @@ def _labels(folders: Collection[Folders]) -> dict[Folders, tuple[Folders, Folder
     )
     labels = {}
     for at in folders:
-        present, absent = [], []
+        present = []
         for name in names[at[0]]:
-            if match := BIRDNET_NEGATIVE.fullmatch(name):
-                absent.append(match[1])
-            elif at[1:] == ("Negative",):
-                absent.append(name)
-            elif match := ESC_FOLDER.fullmatch(name):
+            if BIRDNET_NEGATIVE.fullmatch(name) or at[1:] == ("Negative",):
+                continue
+            if match := ESC_FOLDER.fullmatch(name):
                 present.append(match[1].lower().replace(" ", "_"))
             elif not (birdnet and name.casefold() in NON_EVENTS):
                 present.append(name)
-        labels[at] = tuple(present), tuple(absent)
+        labels[at] = tuple(present)
     return labels

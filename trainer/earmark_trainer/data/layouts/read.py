@@ -197,7 +197,6 @@ def _tidy_labels(entries: list[Entry]) -> list[Entry]:
     return [
         replace(
             entry,
-            absent=tuple(filter(None, (spellings.get(label_key(name)) for name in entry.absent))),
             labels=tuple(sorted({tidy[label] for label in entry.labels if label in tidy})),
             annotations=entry.annotations
             and tuple(

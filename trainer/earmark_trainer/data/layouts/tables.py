@@ -125,7 +125,6 @@ def joined_entry(one: Entry, other: Entry, by_model: bool = False) -> Entry | No
     return replace(
         one,
         annotations=annotations,
-        absent=one.absent or other.absent,
         source=one.source or other.source,
         fold=other.fold if one.fold is None else one.fold,
         part=max(one.part, other.part, key=HELD_OUT_LAST.index),
