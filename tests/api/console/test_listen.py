@@ -251,3 +251,8 @@ def test_the_example_in_the_docs_works_from_another_origin(browser, server):
         label, probabilities = (argument.json_value() for argument in logged.value.args)
         expected = answer(server, audio_file())
         assert (label, probabilities) == (expected["label"], expected["probabilities"])
+
+
+def test_a_start_time_in_the_name_gives_clock_times(page):
+    classify(page, audio_file(name="20260501_053000.wav"))
+    assert b",2026-05-01T05:30:0" in download(page, "CSV")

@@ -50,7 +50,9 @@ async function upload(file, query, signal) {
   await file.slice(0, 1).arrayBuffer().catch((cause) => {
     throw new Error(`${file.name} has moved or changed. Choose it again.`, { cause });
   });
-  return request(`classify?${new URLSearchParams(query)}`, { method: "POST", body: file, signal });
+  const body = new FormData(); // which carries the name, and so the start time that it may hold
+  body.append("file", file);
+  return request(`classify?${new URLSearchParams(query)}`, { method: "POST", body, signal });
 }
 
 export async function findEvents(file, query, signal) {
