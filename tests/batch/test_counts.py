@@ -104,3 +104,15 @@ def test_the_page_needs_nothing_else_and_keeps_text_as_text():
         heights = [bar.bounding_box()["height"] for bar in by_date.locator(".bar").all()]
         assert heights[0] == pytest.approx(2 * heights[1], rel=0.1)
         assert not (asked or overflows(page))
+
+
+def test_clocks_with_and_without_a_zone_are_pointed_out():
+    result("x/a.wav", "2026-05-01T05:00:00Z", 60)
+    result("x/b.wav", "2026-05-01T07:00:00", 60)
+    assert "have no zone" in run("summarize", "results.json").stderr
+
+
+def test_namesakes_from_two_days_are_not_taken_for_one_recording():
+    result("x/a.wav", "2026-05-01T05:00:00", 60)
+    result("x/a.wav", "2026-05-02T05:00:00", 60)
+    assert "different results" in run("summarize", "results.json", status=1).stderr

@@ -85,7 +85,7 @@ class Counts:
     def _read(self, path: Path) -> None:
         try:
             for recording in read_recordings(path):
-                content = hash((recording.duration, recording.events))
+                content = hash(recording)
                 known, first = self._seen.setdefault(recording.file, entry := (content, path))
                 if self._seen[recording.file] is entry:
                     self._add(recording)
@@ -145,5 +145,10 @@ class Counts:
             if len(site.offsets - {None}) > 1 and not self._zone:
                 problems.append(
                     f"The clocks of {name} are in several zones. Give --timezone to count in one."
+                )
+            if None in site.offsets and len(site.offsets) > 1:
+                problems.append(
+                    f"Some clocks of {name} have no zone, so their hours may not match the "
+                    "others'. Give --timezone to `classify`."
                 )
         self.warnings += [(results, problem) for problem in problems]
