@@ -12,7 +12,7 @@ from earmark.batch.precision import precisions, wilson
 from earmark.batch.review import Review, Verdicts
 from earmark.errors import Conflict, InvalidInput
 from earmark.settings import Settings
-from earmark_trainer.data.layouts.read import read_dataset
+from earmark_trainer.data.layouts.read import read_dataset, read_datasets
 from tests.support.archives import events_table, record, report, run
 
 
@@ -115,3 +115,15 @@ def test_no_threshold_rests_on_a_band_that_nobody_heard():
     assert (dog.threshold, dog.overall.precision) == (None, None)
     (dog,) = precisions(found, dict.fromkeys(found, True), 0.9)
     assert dog.threshold.low == 0.55
+
+
+def test_clips_stay_on_the_side_of_the_recording_that_they_were_cut_from():
+    record("site/b.wav", 9)
+    Path("site/metadata.csv").write_text("file,start,end,label,split\nb.wav,1,2,dog,test\n")
+    Path("link").symlink_to("site")
+    events_table((Path("link/b.wav").absolute(), 1, 2, "dog", 0.9))
+    with opened() as review:
+        review.decide("right")
+    clip, whole = read_datasets([Path("set"), Path("site")]).entries
+    assert whole.source
+    assert (clip.source, clip.part) == (whole.source, "test")

@@ -15,7 +15,7 @@ from earmark.batch.clips import as_name, clip_name
 from earmark.batch.cutting import Cut, write_wav, write_whole
 from earmark.batch.detections import Detection, Detections
 from earmark.batch.precision import ClassPrecision, precisions
-from earmark.batch.sources import display
+from earmark.batch.sources import display, in_bucket
 from earmark.errors import Conflict, InvalidInput
 from earmark.formats import tables
 from earmark.formats.cells import is_blank, labels_in
@@ -174,7 +174,9 @@ class Review:
         write_wav(self.verdicts.folder / name, samples[first:last], rate)
         score = "" if detection.score is None else f"{detection.score:.6f}"
         times = (f"{heard.start + sample / rate:.3f}" for sample in (first, last))
-        cells = name, label, display(detection.recording), detection.label, score, *times
+        source = detection.recording
+        source = source if in_bucket(source) else source.resolve()  # as `train` knows it
+        cells = name, label, display(source), detection.label, score, *times
         self.verdicts.load()  # it may have been edited meanwhile
         self.verdicts.rows[name] = dict(zip(COLUMNS, cells, strict=True))
         self.verdicts.save()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from earmark.audio.folders import TABLES
 from earmark.errors import InvalidDataset
-from earmark.formats.finder import Finder
+from earmark.formats.finder import Finder, fold_case
 from earmark.formats.labels import Row
 from earmark.formats.read import read_labels
 from earmark.formats.tables import NotLabels
@@ -50,10 +50,30 @@ def read_datasets(paths: Sequence[Path]) -> Dataset:
     return Dataset(
         datasets[0].root,
         " and ".join(dict.fromkeys(each.layout for each in datasets)),
-        _tidy_labels(list(entries.values())),
+        _tidy_labels(_with_their_recordings(list(entries.values()))),
         {path: why for each in datasets for path, why in each.skipped.items() if path not in used},
         tuple(folder for each in datasets for folder in each.empty),
     )
+
+
+def _with_their_recordings(entries: list[Entry]) -> list[Entry]:
+    """A review's clips name their recording by its path. If that is in the data too, they share
+    its source, its fold and its part."""
+    named = {entry.source for entry in entries}
+    recordings = {
+        name: replace(entry, source=entry.source or name)
+        for entry in entries
+        if (name := fold_case(os.path.realpath(entry.path))) in named
+    }
+    by_path = {recording.path: recording for recording in recordings.values()}
+
+    def joined(entry: Entry) -> Entry:
+        if not (whole := by_path.get(entry.path) or recordings.get(entry.source or "")):
+            return entry
+        fold = entry.fold if whole.fold is None else whole.fold
+        return replace(entry, source=whole.source, fold=fold, part=whole.part or entry.part)
+
+    return [*map(joined, entries)]
 
 
 def _described(entry: Entry) -> str:
