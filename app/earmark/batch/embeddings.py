@@ -24,14 +24,14 @@ from earmark.batch.sources import Source
 from earmark.batch.workers import Chunks, Warnings
 from earmark.classifier import Model
 from earmark.formats.spools import CHUNK_BYTES
-from earmark.inference.options import Options
+from earmark.inference.pipeline import EmbedOptions
 from earmark.inference.probabilities import unit
 from earmark.inference.results import FrameTable, Update
 
 WIDTH = 256  # more found no more
 FRAME = np.dtype([("start", "<f8"), ("end", "<f8"), ("scale", "<f4"), ("vector", "i1", WIDTH)])
 FRAMES_AT_ONCE = 1024
-NO_EVENTS = Options(frames=False, threshold=("1",))
+UNLABELLED = EmbedOptions.parse({})  # so a version with no classes can search too
 
 
 class Header(NamedTuple):
@@ -89,7 +89,10 @@ class Embedding:
 
     def __call__(self, model: Model, source: Source, warnings: Warnings) -> Chunks:
         with spooled() as frames:
-            with source.open() as file, closing(model.updates(file, options=NO_EVENTS)) as items:
+            with (
+                source.open() as file,
+                closing(model.updates(file, options=UNLABELLED)) as items,
+            ):
                 for item in items:
                     if isinstance(item, Update) and len(item.table.starts):
                         frames.write(_pack(item.table))
