@@ -1,4 +1,4 @@
-"""What `search` writes, as `clips` and `review` read it."""
+"""`search` beside the other commands, and with other kinds of input."""
 
 from pathlib import Path
 
@@ -33,3 +33,10 @@ def test_a_version_with_no_classes_can_search(tmp_path):
     manifest = whole.manifest.model_copy(update={"network": network, "labels": ()})
     Path("base.zip").write_bytes(pack(seal_graph(manifest, whole.tensors)))
     assert report("search", "example.wav", "in", "--model", "base.zip")
+
+
+@pytest.mark.parametrize("command", [("classify",), ("search", "example.wav")])
+def test_a_cameras_address_is_refused_without_its_password(command):
+    message = run(*command, "rtsp://me:s3cr3t@127.0.0.1/door", *tone_model(), status=1).stderr
+    assert "earmark listen" in message
+    assert "s3cr3t" not in message

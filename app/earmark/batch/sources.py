@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from earmark.audio.folders import TABLES, stamp, walk
+from earmark.errors import InvalidInput
 
 STDIN = Path("-")
 S3 = "s3:"  # the first part of a path that was typed as s3://bucket/key
+URLS = ("http:", "https:", "rtsp:", "rtsps:")  # which may hold a password
 
 
 class Source(NamedTuple):
@@ -130,6 +132,8 @@ def find(paths: Sequence[Path], stack: ExitStack) -> Found:
     for typed in paths:
         if in_bucket(typed):
             add_objects(typed)
+        elif typed.parts and typed.parts[0].lower() in URLS:
+            raise InvalidInput("A URL is not a recording. Download it, or use `earmark listen`.")
         elif not typed.is_dir():
             add(typed, named=True)
         elif found := [path for path in walk(typed, fail) if path.suffix.lower() not in TABLES]:
