@@ -92,8 +92,19 @@ def test_a_stream_tells_of_an_onset_within_a_frame_and_equals_an_upload():
     assert events == MODEL.classify(samples, RATE).events
 
 
-def test_memory_is_flat_through_an_event_of_any_length():
-    minute = recording(60, (0, 60))
+@pytest.mark.parametrize("size", [97, 1000, 12_345, 200_000])
+def test_sounds_after_long_quiet_keep_their_edges_however_the_audio_is_cut(size):
+    samples = recording(90.01, *(beeps := [(31.3, 31.7), (40, 41.5), (88.6, 90.01)]))
+    stream = MODEL.stream(RATE)
+    updates = [stream.push(samples[at : at + size]) for at in range(0, len(samples), size)]
+    events = [event for update in [*updates, stream.finish()] for event in update.events]
+    assert spans(events) == beeps
+    assert events == MODEL.classify(samples, RATE).events
+
+
+@pytest.mark.parametrize("beeps", [[], [(0, 60)]])
+def test_memory_is_flat_through_quiet_or_an_event_of_any_length(beeps):
+    minute = recording(60, *beeps)
     with MODEL.stream(RATE, frames=False) as stream:
         stream.push(minute)
         tracemalloc.start()

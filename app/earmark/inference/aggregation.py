@@ -25,7 +25,7 @@ class Aggregator:
         self._rule, self._manifest, self._labeller = rule, manifest, labeller
         # "Unknown" is one more column, the last.
         self._sums = np.zeros(len(manifest.labels) + 1)
-        self._votes = np.zeros_like(self._sums)
+        self._votes = np.zeros(len(manifest.labels) + 1)
         self._highest = np.zeros(len(manifest.labels), np.float32)
         self._least_unknown = 1.0
         self._labelled = np.full(len(manifest.labels), manifest.unknown is None)
@@ -33,11 +33,11 @@ class Aggregator:
 
     def push(self, probabilities: Floats, unknown: Floats, labels: Indices) -> None:
         """Takes audible frames only, and at least one."""
-        table = np.column_stack([probabilities, unknown])
+        table = np.concatenate([probabilities, unknown[:, None]], axis=1)
         self.frames += len(table)
         self._sums += table.sum(axis=0, dtype=np.float64)
         np.maximum(self._highest, probabilities.max(axis=0), out=self._highest)
-        self._least_unknown = min(self._least_unknown, float(unknown.min()))
+        self._least_unknown = min(self._least_unknown, *unknown.tolist())
         self._labelled[labels[labels != NO_CLASS]] = True
         if self._rule == "vote" and self._manifest.activation == "sigmoid":
             votes = probabilities >= np.array(self._manifest.event_thresholds, np.float32)
@@ -57,5 +57,5 @@ class Aggregator:
         label = int(candidates[0]) if len(candidates) else None
         if label is not None and self._manifest.ontology:
             heard = self._highest >= self._labeller.thresholds
-            label = self._labeller.choose(values * self._labelled, heard)
+            label = self._labeller.choose((values * self._labelled)[None], heard[None]).item()
         return Aggregated(values, unknown, ranking, label)

@@ -44,7 +44,7 @@ class EventFinder:
     ) -> None:
         self._names, self._edges, self._options = names, edges, options
         self._descendants = labeller.descendants
-        self._reported = (labeller.wanted & ~labeller.excluded).tolist()
+        self._reported = labeller.wanted & ~labeller.excluded
         # An excluded class is still followed, or it would come back under its parents' names.
         self._on = np.where(labeller.wanted, labeller.thresholds, np.float32(np.inf))
         self._off = self._on * np.float32(1 - options.hysteresis)
@@ -58,17 +58,19 @@ class EventFinder:
 
     def push(self, frames: FrameTable) -> tuple[list[Onset], list[Event]]:
         """The sounds that have begun, and the events that no later frame can extend."""
-        rows, classes = ((frames.probabilities >= self._off) & frames.audible[:, None]).nonzero()
-        values = frames.probabilities[rows, classes]
-        starts, ends = frames.starts.tolist(), frames.ends.tolist()
-        hits: list[dict[int, Hit]] = [{} for _ in starts]
-        columns = rows, classes, values, values >= self._on[classes]
-        for row, index, value, is_on in zip(*(column.tolist() for column in columns), strict=True):
-            hits[row][index] = Hit(starts[row], ends[row], value, is_on)
+        starts, ends, table = frames.starts.tolist(), frames.ends.tolist(), frames.probabilities
+        audible, hits = frames.audible.tolist(), [dict[int, Hit]() for _ in starts]
+        for cell in (table >= self._off).ravel().nonzero()[0].tolist():
+            row, index = divmod(cell, len(self._names))
+            if audible[row]:
+                value = table.item(cell)
+                hits[row][index] = Hit(starts[row], ends[row], value, value >= self._on.item(index))
         for start, candidates in zip(starts, hits, strict=True):
             self._add_frame(start, candidates)
         waiting = [run.hits[0].start for run in self._runs.values() if run.hits]
         self._edges.forget(min([starts[-1], *waiting]))
+        if waiting:  # it will be needed, and takes less memory than the samples
+            self._edges.analyse(ends[-1])
         onsets, events, self._onsets, self._events = self._onsets, self._events, [], []
         return onsets, events
 
@@ -83,8 +85,9 @@ class EventFinder:
         }
         covered = set()
         if self._descendants is not None and len(heard) > 1:
-            below = self._descendants[np.ix_(list(heard), list(heard))]
-            covered = set(compress(heard, below.sum(axis=1)))
+            classes = np.array(list(heard))
+            below = self._descendants[classes[:, None], classes].tolist()
+            covered = set(compress(heard, map(any, below)))
 
         for index, run in list(self._runs.items()):
             run.beside_child |= index in covered
@@ -140,6 +143,6 @@ class EventFinder:
     def _emit(self, index: int, sound: Sound) -> None:
         start, end, probability, peak_dbfs, snr_db = sound
         is_long = end - start >= self._options.min_duration - TOLERANCE_SECONDS
-        if is_long and np.float32(probability) >= self._on[index]:
+        if is_long and probability >= self._on.item(index):
             times, levels = (rounded(start), rounded(end)), (round(peak_dbfs, 1), round(snr_db, 1))
             self._events.append(Event(*times, self._names[index], rounded(probability), *levels))

@@ -23,7 +23,8 @@ class Labeller:
         self._names, self._can_refuse = manifest.labels, manifest.unknown is not None
         self.descendants = manifest.ontology.descendants if manifest.ontology else None
         self._ambient = np.zeros(len(self._names), bool)
-        self._ambient[list(manifest.ontology.ambient if manifest.ontology else ())] = True
+        if manifest.ontology:
+            self._ambient.put(manifest.ontology.ambient, True)
 
         self.thresholds = np.array(manifest.event_thresholds, np.float32)
         # Those for every class come first, so that a class's own wins wherever it was typed.
@@ -39,28 +40,35 @@ class Labeller:
         if self._can_refuse:
             passes = probabilities >= np.minimum(self.thresholds, unknown[:, None])
             probabilities = np.where(passes, probabilities, np.float32(-1))
-        top: Indices = probabilities.argmax(axis=1)
-        if self.descendants is not None:
-            top = np.array([self.choose(row, row >= self.thresholds) for row in probabilities])
-        return np.where(probabilities.max(axis=1) < 0, NO_CLASS, top)
+        if self.descendants is None:
+            top: Indices = probabilities.argmax(axis=1)
+        else:
+            top = self.choose(probabilities, probabilities >= self.thresholds)
+        return np.where(passes.any(axis=1), top, NO_CLASS) if self._can_refuse else top
 
-    def choose(self, values: Floats, heard: NDArray[np.bool_]) -> int:
-        """The highest class, or the most specific kind of it that is clearly heard. A class such
-        as silence gives way to any sound that was `heard`."""
-        if (heard & ~self._ambient).any():
-            values = np.where(self._ambient, -1, values)
-        chosen = int(values.argmax())
-        while self.descendants is not None:
-            below = np.where(self.descendants[chosen], values, -1)
-            if below.max() <= CLEARLY_HEARD * values[chosen]:
-                break
-            chosen = int(below.argmax())
-        return chosen
+    def choose(self, values: Floats, heard: NDArray[np.bool_]) -> Indices:
+        """Each row's highest class, or the most specific kind of it that is clearly heard. A class
+        such as silence gives way to any sound that was `heard`."""
+        assert self.descendants is not None
+        gives_way = (heard & ~self._ambient).any(axis=1, keepdims=True) & self._ambient
+        values = np.where(gives_way, np.float32(-1), values)
+        chosen: Indices = values.argmax(axis=1)
+        rows = np.arange(len(values))
+        while True:
+            below = values * self.descendants[chosen]
+            best = below.argmax(axis=1)
+            clear = below[rows, best] > CLEARLY_HEARD * np.maximum(values[rows, chosen], 0)
+            if not np.count_nonzero(clear):
+                return chosen
+            chosen[clear] = best[clear]
 
     def _with_descendants(self, names: Sequence[str]) -> NDArray[np.bool_]:
         named = np.zeros(len(self._names), bool)
-        named[[class_index(name, self._names) for name in names]] = True
-        return named if self.descendants is None else named | self.descendants[named].any(axis=0)
+        for index in (class_index(name, self._names) for name in names):
+            named[index] = True
+            if self.descendants is not None:
+                named |= self.descendants[index]
+        return named
 
 
 def class_index(name: str, labels: Sequence[str]) -> int:

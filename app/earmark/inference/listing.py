@@ -20,7 +20,7 @@ def list_frames(
         best = best[rows, np.argsort(-table[rows, best], axis=1, kind="stable")]
     else:
         best = np.argsort(-table, axis=1, kind="stable")[:, :count]
-    numbers = np.column_stack([frames.starts, frames.ends, frames.unknown, table[rows, best]])
+    numbers = np.concatenate([[frames.starts, frames.ends, frames.unknown], table[rows, best].T]).T
     columns = numbers.round(DECIMALS), labels[best], frames.audible, frames.classes
 
     listed = []

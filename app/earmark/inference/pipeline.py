@@ -3,7 +3,8 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ from earmark.inference.labels import Labeller
 from earmark.inference.listing import list_frames
 from earmark.inference.options import Options
 from earmark.inference.probabilities import probabilities
-from earmark.inference.results import NO_CLASS, Audio, FrameTable, ModelId, Summary, Update, rounded
+from earmark.inference.results import Audio, FrameTable, ModelId, Summary, Update, rounded
 from earmark.inference.waveform import Outline
 from earmark.model.bundle import Bundle
 from earmark.runtime.scoring import Pending, Scorer, Span
@@ -75,7 +76,7 @@ class Pipeline:
         self._sample_rate = manifest.network.sample_rate
         self._frame_samples = manifest.network.frame_samples
         self._labels = np.array(manifest.labels, object)
-        self._widths = len(manifest.labels), manifest.network.embedding_width, len(manifest.labels)
+        self._widths = len(manifest.labels), manifest.network.embedding_width
         self._set_clock(info)
 
         self._resampler = Resampler(self._sample_rate)
@@ -89,7 +90,6 @@ class Pipeline:
         self._pending = deque[_Submission]()
         self._samples_by_rate = Counter[int]()
         self._start_framing()
-        self._no_frames = self._frames(_Submission(np.empty(0, np.int64), np.empty(0, bool), None))
 
     @property
     def duration(self) -> float:
@@ -130,7 +130,7 @@ class Pipeline:
         start, zone = self._options.start_time or info.started_at, self._options.timezone
         if start and zone and not start.tzinfo:
             start = start.replace(tzinfo=parse_zone(zone))
-        self._clock = replace(info, started_at=start)
+        self._clock = info if start is info.started_at else replace(info, started_at=start)
 
     def _start_framing(self) -> None:
         manifest, rate, frame = self._manifest, self._sample_rate, self._frame_samples
@@ -152,7 +152,7 @@ class Pipeline:
             self._edges.push(samples, last=cut)
         parts += self._collect(0 if cut else self._ahead)
 
-        table = FrameTable.join(parts or [self._no_frames])
+        table = FrameTable.join(parts) if parts else _no_frames(*self._widths)
         if not self._labelling:
             return Update([], [], table, [], None)
         onsets, events = self._finder.push(table) if parts else ([], [])
@@ -201,17 +201,28 @@ class Pipeline:
 
     def _frames(self, submission: _Submission) -> FrameTable:
         starts, heard, pending = submission
-        logits, embeddings, table = (np.zeros((len(starts), n), np.float32) for n in self._widths)
-        unknown, classes = np.ones(len(starts), np.float32), np.full(len(starts), NO_CLASS)
-        if pending is not None:
-            logits[heard], embeddings[heard] = scores = pending.result()
-        if pending is not None and self._labelling:
-            table[heard], unknown[heard] = rows = probabilities(scores, self._bundle)
-            classes[heard] = chosen = self._labeller.of_frames(*rows)
-            self._aggregator.push(*rows, chosen)
         times = self._origin + starts / self._sample_rate
         lasts = starts + self._frame_samples
         # Resampling rounds the recording's length.
         ends = np.where(lasts < self._framer.total_samples, lasts / self._sample_rate, np.inf)
         ends = np.minimum(self._origin + ends, self.duration)
-        return FrameTable(times, ends, heard, logits, embeddings, table, unknown, classes)
+        if pending is None:
+            return FrameTable.silent(times, ends, *self._widths)
+        scores = pending.result()
+        columns: list[NDArray[Any]] = [*scores]
+        if self._labelling:
+            rows = probabilities(scores, self._bundle)
+            self._aggregator.push(*rows, chosen := self._labeller.of_frames(*rows))
+            columns += *rows, chosen
+            if len(chosen) == len(starts):
+                return FrameTable(times, ends, heard, *columns)
+        table = FrameTable.silent(times, ends, *self._widths)._replace(audible=heard)
+        outputs: tuple[NDArray[Any], ...] = table[3:]  # from the logits on
+        for column, values in zip(outputs, columns, strict=False):
+            column[heard] = values
+        return table
+
+
+@cache
+def _no_frames(classes: int, width: int) -> FrameTable:
+    return FrameTable.silent(np.empty(0), np.empty(0), classes, width)

@@ -104,6 +104,17 @@ class FrameTable(NamedTuple):
     classes: Indices  # of each frame's label, or NO_CLASS
 
     @classmethod
+    def silent(
+        cls, starts: NDArray[np.float64], ends: NDArray[np.float64], classes: int, width: int
+    ) -> "FrameTable":
+        count = len(starts)
+        logits, embeddings, table = (
+            np.zeros((count, n), np.float32) for n in (classes, width, classes)
+        )
+        unknown, labels = np.ones(count, np.float32), np.full(count, NO_CLASS)
+        return cls(starts, ends, np.zeros(count, bool), logits, embeddings, table, unknown, labels)
+
+    @classmethod
     def join(cls, parts: Sequence["FrameTable"]) -> "FrameTable":
         return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -19,21 +19,35 @@ class Analyser:
     """Cuts blocks into steps of about `step_seconds` that do not overlap."""
 
     def __init__(self, sample_rate: int, step_seconds: float, bands: int) -> None:
-        self._size = 2 * max(4, round(sample_rate * step_seconds / 2))
-        self._window, self._bins = _design(sample_rate, self._size, bands)
-        self._rest = np.empty(0, np.float32)
-        self.step = self._size / sample_rate
-        self.band_edges = [*(self._bins / self.step).tolist(), sample_rate / 2]  # in hertz
+        self.size = 2 * max(4, round(sample_rate * step_seconds / 2))
+        self._window, self._bins = _design(sample_rate, self.size, bands)
+        self._sample_rate, self._rest = sample_rate, np.empty(0, np.float32)
+        self.step = self.size / sample_rate
+
+    @property
+    def band_edges(self) -> list[float]:
+        """In hertz."""
+        return [*(self._bins / self.step).tolist(), self._sample_rate / 2]
 
     def push(self, samples: Floats, *, last: bool = False) -> Steps:
-        if len(self._rest) or last:
-            filler = np.zeros(-(len(self._rest) + len(samples)) % self._size * last, np.float32)
-            samples = np.concatenate([self._rest, samples, filler])
-        whole = len(samples) - len(samples) % self._size
-        steps, self._rest = samples[:whole].reshape(-1, self._size), samples[whole:].copy()
-        spectra = np.abs(np.fft.rfft(steps * self._window, norm="forward"))
-        powers = np.add.reduceat(np.square(spectra, out=spectra), self._bins, axis=1)
-        return Steps(powers, np.abs(steps).max(axis=1))
+        size = self.size
+        filler = -(len(self._rest) + len(samples)) % size if last else 0
+        if len(self._rest) or filler:
+            samples = np.concatenate([self._rest, samples, np.zeros(filler, np.float32)])
+        whole = len(samples) - len(samples) % size
+        samples, self._rest = samples[:whole], samples[whole:].copy()
+        steps = np.abs(samples)
+        peaks = np.maximum.reduceat(steps, np.arange(0, whole, size))
+        steps = np.multiply(samples.reshape(-1, size), self._window, out=steps.reshape(-1, size))
+        # Without `norm`, numpy would work in float64, at eight times the cost.
+        spectra = np.abs(np.fft.rfft(steps, norm="forward"))
+        return Steps(np.add.reduceat(np.square(spectra, out=spectra), self._bins, axis=1), peaks)
+
+    def skip(self, samples: int) -> int:
+        """Passes over these, and returns how many steps they end. The next step may lack some."""
+        steps, rest = divmod(len(self._rest) + samples, self.size)
+        self._rest = np.zeros(rest, np.float32)
+        return steps
 
 
 @cache
@@ -42,5 +56,5 @@ def _design(sample_rate: int, size: int, bands: int) -> tuple[Floats, Indices]:
     window = np.hanning(size + 1)[:-1]
     window *= np.sqrt(2 / np.mean(window**2))
     hertz = 700 * np.expm1(np.linspace(0, np.log1p(sample_rate / 1400), bands, endpoint=False))
-    bins = np.unique(np.rint(hertz * size / sample_rate).clip(min=1)).astype(np.int64)
-    return window.astype(np.float32), bins
+    bins = sorted({max(1, round(each)) for each in hertz * size / sample_rate})
+    return window.astype(np.float32), np.array(bins)

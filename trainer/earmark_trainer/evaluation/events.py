@@ -216,10 +216,9 @@ def _events(
 ) -> list[list[Event]]:
     """Those that a request gets, and then those at each of THRESHOLDS, from the same frames."""
     manifest, own = model.bundle.manifest, Options(frames=False, label=tuple(labels))
-    edges = EdgeFinder(model.sample_rate, 0)
-    for start in range(0, len(samples), block := 60 * model.sample_rate):
-        piece = to_block(np.asarray(samples[None, start : start + block]), model.sample_rate)
-        edges.push(piece.channels[0], last=start + block >= len(samples))
+    size, rate = 60 * model.sample_rate, model.sample_rate
+    pieces = (np.asarray(samples[None, at : at + size]) for at in range(0, len(samples), size))
+    edges = EdgeFinder.of_whole(rate, (to_block(piece, rate).channels[0] for piece in pieces))
     options = [own.model_copy(update={"threshold": (str(each),)}) for each in THRESHOLDS]
     finders = [
         EventFinder(model.labels, Labeller(manifest, each), copy.copy(edges), each)
