@@ -33,7 +33,8 @@ class Levels:
     def mend(self, block: Block, start_seconds: float) -> Floats:
         """Samples that cannot be audio become silence, and count as damage."""
         channels = block.channels
-        if self._full_scale == 1 and channels.min() >= -1 and channels.max() <= 1:
+        usual = HEADROOM if block.lossy else 1
+        if self._full_scale == 1 and channels.min() >= -usual and channels.max() <= usual:
             return channels
         if not block.lossy:
             self.observe(channels)

@@ -9,7 +9,7 @@ from earmark.audio.blocks import Block
 from earmark.audio.damage import Damage
 from earmark.audio.limits import AudioLimits
 from earmark.audio.readers import id3
-from earmark.audio.readers.ffmpeg.buffer import BlockBuffer
+from earmark.audio.readers.ffmpeg.buffer import BlockBuffer, silent_frame
 from earmark.audio.readers.ffmpeg.container import UNTIMED_FORMATS, Container, Packet, runs_past
 from earmark.audio.readers.ffmpeg.timeline import ByPosition, ByTimestamps, starts_with_frame
 
@@ -111,10 +111,7 @@ class Track:
         rate = AMR_RATES.get(self._decoder.name)
         if not rate or not 0 < packet.size <= AMR_PAUSE_BYTES:
             return []
-        frame = av.AudioFrame("fltp", "mono", round(AMR_PACKET_SECONDS * rate))
-        frame.sample_rate = rate
-        frame.planes[0].update(bytes(frame.planes[0].buffer_size))
-        return [frame]
+        return [silent_frame("fltp", "mono", rate, round(AMR_PACKET_SECONDS * rate))]
 
     def _silence(self, seconds: float) -> Iterator[Block]:
         buffer = self._buffer
@@ -126,11 +123,9 @@ class Track:
                 yield buffer.ready.pop(0)
 
     def _finish(self) -> None:
-        container, buffer = self._container, self._buffer
+        container, buffer, padding = self._container, self._buffer, 0
         if container.cut_off or self._timeline.is_cut(buffer.sample_rate):
             self._damage.cut_off = True
         elif container.format in ("mov", "ogg") and (declared := container.declared_seconds):
             padding = round((self._timeline.seconds - declared) * buffer.sample_rate)
-            if 0 < padding < MAX_PADDING_SAMPLES:
-                buffer.drop_last(padding)
-        buffer.flush()
+        buffer.flush(padding if 0 < padding < MAX_PADDING_SAMPLES else 0)
