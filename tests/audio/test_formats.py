@@ -2,6 +2,8 @@
 
 import io
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -35,6 +37,16 @@ def test_lossy_kinds_give_the_sound_at_its_level_and_time(kind):
     assert info.duration == pytest.approx(3, abs=0.1)
     assert sounds.delay(samples, SOUND, 1.0) == pytest.approx(0, abs=0.05)
     assert samples.std() == pytest.approx(SOUND.std(), rel=0.1)
+
+
+@pytest.mark.parametrize(("kind", "loaded"), [("wav", False), ("flac", False), ("m4a", True)])
+def test_ffmpeg_is_loaded_only_for_a_file_that_needs_it(kind, loaded):
+    script = (
+        "import io, sys; from earmark.audio.decode import Recording; "
+        "list(Recording(io.BytesIO(sys.stdin.buffer.read()))); print('av' in sys.modules)"
+    )
+    said = subprocess.check_output([sys.executable, "-c", script], input=sounds.KINDS[kind](SOUND))
+    assert said.decode().strip() == str(loaded)
 
 
 @pytest.mark.parametrize("bits", [4, 12, 20, 32])

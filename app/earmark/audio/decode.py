@@ -16,8 +16,6 @@ from earmark.audio.info import AudioInfo
 from earmark.audio.levels import Levels
 from earmark.audio.limits import AudioLimits
 from earmark.audio.readers import flac, id3
-from earmark.audio.readers.ffmpeg.container import Container
-from earmark.audio.readers.ffmpeg.track import Track
 from earmark.audio.readers.wav import Wav, read_header
 from earmark.audio.refusals import unreadable
 from earmark.audio.tags import MAX_TAGS, Tag
@@ -129,6 +127,10 @@ class Recording:
                 return wav.next_start
             # FFmpeg would set aside as much memory as a damaged tag after the samples claims.
             file = file.part(0, wav.data_start + wav.data_bytes)
+        # Imported late: FFmpeg is slow to load, and most WAV and FLAC files do without it.
+        from earmark.audio.readers.ffmpeg.container import Container
+        from earmark.audio.readers.ffmpeg.track import Track
+
         with closing(Container(file, ignore_length=bool(wav and wav.understated))) as container:
             self._note_tags(container.tags())
             blocks = Track(container, self._limits, self._damage, before).blocks()
