@@ -23,7 +23,7 @@ services:
   api:
     <<: *earmark
     restart: unless-stopped
-    command: [serve, --host, 0.0.0.0, --workers, "${WORKERS:-1}"]
+    command: [serve, --host, 0.0.0.0, --workers, "${WORKERS:-0}"]
     stop_grace_period: ${EARMARK_DRAIN_SECONDS:-300}s10s # the time to drain, plus ten seconds
     # Classifying needs no key only because the port is on loopback. Change the two together.
     ports: ["127.0.0.1:${PORT:-8000}:8000"]

@@ -62,7 +62,7 @@ def test_compose_passes_every_setting_but_keeps_the_home_on_its_volume(overrides
 
 @pytest.mark.parametrize(
     ("overrides", "dotenv", "workers"),
-    [((), {}, "1"), (("gpu",), {}, "4"), (("replicas", "gpu"), {"WORKERS": 12}, "12")],
+    [((), {}, "0"), (("gpu",), {}, "4"), (("replicas", "gpu"), {"WORKERS": 12}, "12")],
 )
 def test_a_gpu_is_fed_by_several_workers(overrides, dotenv, workers, tmp_path):
     assert read_services(tmp_path, overrides, **dotenv)["api"]["command"][-2:] == [

@@ -1,7 +1,9 @@
-"""How many cores this process may really use."""
+"""How much of the machine this process may really use."""
 
 import math
 import os
+from contextlib import suppress
+from ctypes import CDLL
 from pathlib import Path
 
 
@@ -19,6 +21,18 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
-def share_of_cores(processes: int) -> int:
-    """For each of several processes. It is rounded up, so that no core is left idle."""
-    return math.ceil(usable_cores() / processes)
+def usable_memory_bytes(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The machine's memory, capped by its container's limit."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in (cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes"):  # v2, v1
+        if path.exists() and (limit := path.read_text().strip()).isdigit():
+            return min(memory, int(limit))
+    return memory
+
+
+def has_gpu_driver() -> bool:
+    """Looking for it first spares a machine without one the import of PyTorch."""
+    for driver in ("libcuda.so.1", "nvcuda.dll"):
+        with suppress(OSError):
+            return bool(CDLL(driver))
+    return False

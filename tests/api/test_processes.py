@@ -2,17 +2,28 @@
 
 import os
 import shutil
+import signal
 import socket
 import sqlite3
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+import time
+from contextlib import ExitStack, closing, contextmanager, suppress
 
+import httpx
+import numpy as np
 import psutil
 import pytest
 
-from tests.support.clients import CLIP, answer, begin, problem
-from tests.support.server import EARMARK, eventually, serve
+from earmark.api.connections import STUCK_SECONDS
+from earmark.api.server import default_workers
+from earmark.cores import usable_memory_bytes
+from tests.support.clients import CLIP, answer, begin, problem, publish
+from tests.support.registries import tiny_bundle
+from tests.support.server import ADMIN, EARMARK, eventually, serve
+from tests.support.sounds import written
+
+LONG = written(np.full(6 * 3600 * 1000, 0.25, np.float32), "FLAC", rate=1000)
+SLOW_PATH = "/classify?overlap=0.9"
 
 
 def is_listening(server):
@@ -20,16 +31,113 @@ def is_listening(server):
         return probe.connect_ex(("127.0.0.1", server.port)) == 0
 
 
-def test_sigterm_finishes_requests_in_flight(tmp_path):
-    with serve(tmp_path) as server, begin(server, len(CLIP), CLIP[:1000]) as connection:
+def workers_of(server):
+    return [each for each in server.process.children() if "spawn_main" in each.cmdline()[-2]]
+
+
+def worker_with(server, connection):
+    def has_it(worker):
+        return connection.getsockname() in [each.raddr for each in worker.net_connections("tcp")]
+
+    return eventually(lambda: next(filter(has_it, workers_of(server)), None))
+
+
+@pytest.mark.parametrize(
+    ("device", "cores", "gigabytes", "workers"),
+    [
+        ("auto", 4, 16, 4),
+        ("cpu", 8, 3.9, 3),
+        ("cpu", 2, 0.5, 1),
+        ("cpu", 192, 512, 16),
+        ("cuda:0", 16, 64, 1),
+    ],
+)
+def test_the_workers_suit_the_machine(monkeypatch, device, cores, gigabytes, workers):
+    monkeypatch.setattr("earmark.api.server.usable_cores", lambda: cores)
+    monkeypatch.setattr("earmark.api.server.usable_memory_bytes", lambda: int(gigabytes * 2**30))
+    assert default_workers(device) == workers
+
+
+def test_a_containers_limit_on_memory_counts(tmp_path):
+    for limit, usable in [("max", psutil.virtual_memory().total), ("1000", 1000)]:
+        (tmp_path / "memory.max").write_text(f"{limit}\n")
+        assert usable_memory_bytes(tmp_path) == usable
+
+
+@pytest.mark.parametrize(
+    ("workers", "number"), [(1, signal.SIGTERM), (2, signal.SIGTERM), (2, signal.SIGINT)]
+)
+def test_a_signal_finishes_requests_in_flight(tmp_path, workers, number):
+    with (
+        serve(tmp_path, workers=workers) as server,
+        begin(server, len(CLIP), CLIP[:1000]) as connection,
+    ):
         eventually(lambda: server.metric("earmark_in_flight"))
-        assert not any("torch" in region.path for region in server.process.memory_maps())
-        server.process.terminate()
+        processes = [server.process, *workers_of(server)]
+        assert not any("torch" in r.path for each in processes for r in each.memory_maps())
+        server.process.send_signal(number)
         eventually(lambda: not is_listening(server))
+        for worker in processes[1:] if number == signal.SIGINT else []:
+            with suppress(psutil.NoSuchProcess):  # Ctrl-C reaches them too, perhaps later
+                worker.send_signal(number)
         connection.sendall(CLIP[1000:])
         assert answer(connection).json()["audio"]["duration"] == 5
         assert server.process.wait(60) == 0
-        assert server.log()[-1].items() >= {"path": "/classify", "status": 200}.items()
+        assert {"path": "/classify", "status": 200}.items() <= next(
+            line for line in reversed(server.log()) if line["message"] == "request"
+        ).items()
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("pair"), workers=2, max_requests=3) as server:
+        yield server
+
+
+@contextmanager
+def client_of_each(server):
+    with ExitStack() as stack:
+        clients = {}
+        while len(clients) < 2:
+            client = stack.enter_context(httpx.Client(base_url=server.url, timeout=120))
+            stream = client.get("/healthz").extensions["network_stream"]
+            clients[worker_with(server, stream.get_extra_info("socket"))] = client
+        yield list(clients.values())
+
+
+def test_connections_are_spread_evenly(pair):
+    with ExitStack() as stack:
+        for _ in range(9):  # beside the fixture's own
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", pair.port)))
+            worker_with(pair, connection)
+        assert [len(worker.net_connections("tcp")) for worker in workers_of(pair)] == [5, 5]
+
+
+def test_the_limit_and_its_fairness_hold_across_workers(pair):
+    with client_of_each(pair) as clients:
+        for client in clients:
+            with ExitStack() as stack:
+                held = []
+                while len(held) < 3:
+                    held.append(stack.enter_context(begin(pair, len(LONG), LONG, SLOW_PATH)))
+                    eventually(lambda held=held: pair.metric("earmark_in_flight") == len(held))
+                assert pair.metric("earmark_slots", kind="requests") == 3
+                problem(client.post("/classify", content=CLIP), 429, "overloaded")
+                assert client.post("/classify", content=CLIP, headers=ADMIN).is_success
+                assert "share" in problem(answer(held[-1]), 429, "overloaded")
+            eventually(lambda: not pair.metric("earmark_in_flight"))
+
+
+def test_every_worker_has_followed_a_change_once_it_is_answered(pair):
+    with client_of_each(pair) as (first, second):
+        for seed in range(3):
+            version = publish(pair, "birds", tiny_bundle(seed=seed))["version"]
+            promotion = {"version": version, "force": True}
+            first.post("/admin/models/birds/promote", json=promotion, headers=ADMIN)
+            result = second.post("/classify?model=birds", content=CLIP).json()
+            assert result["model"]["version"] == version
+        loaded = {"name": "birds", "version": 3, "device": "cpu"}
+        assert loaded in first.get("/status").json()["loaded"]  # only the other worker has it
 
 
 def test_a_request_that_outlasts_the_drain_is_told_to_try_again(tmp_path):
@@ -44,24 +152,17 @@ def test_a_request_that_outlasts_the_drain_is_told_to_try_again(tmp_path):
 def test_workers_share_their_metrics_and_end_with_their_supervisor(tmp_path):
     with serve(tmp_path, workers=2) as server, ExitStack() as stack:
         eventually(lambda: server.log_path.read_text().count("Loaded starter") == 2)
-        workers = [child for child in server.process.children() if child.net_connections("tcp")]
+        workers = workers_of(server)
+        assert len(workers) == 2
 
         for worker in workers:  # neither a full TMPDIR nor its cleaner can touch them
             mapped = [region.path for region in worker.memory_maps()]
             assert not any(path.startswith(str(server.temporary)) for path in mapped)
         shutil.rmtree(server.temporary)
 
-        def ask(_):
-            with begin(server, len(CLIP), CLIP) as connection:
-                return answer(connection).status_code
-
-        for resting in workers:  # so that each certainly answers some
-            resting.suspend()
-            try:
-                with ThreadPoolExecutor(5) as threads:
-                    assert set(threads.map(ask, range(10))) == {200}
-            finally:
-                resting.resume()
+        with client_of_each(server) as clients:
+            for client in clients * 10:
+                assert client.post("/classify", content=CLIP).is_success
         eventually(lambda: server.metric("earmark_requests_total", route="/classify") == 20)
         assert server.metric("earmark_audio_seconds_total") == 100
 
@@ -78,6 +179,18 @@ def test_workers_share_their_metrics_and_end_with_their_supervisor(tmp_path):
 
         server.process.kill()
         eventually(lambda: not is_listening(server))
+
+
+def test_a_stuck_worker_gets_no_more_connections(pair):
+    stuck = workers_of(pair)[0]
+    stuck.suspend()
+    try:
+        time.sleep(STUCK_SECONDS)
+        with ExitStack() as stack:
+            for _ in range(9):
+                assert answer(stack.enter_context(begin(pair, len(CLIP), CLIP))).is_success
+    finally:
+        stuck.resume()
 
 
 def test_a_missing_default_model_is_alive_but_not_ready(tmp_path):

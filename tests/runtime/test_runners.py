@@ -202,7 +202,7 @@ def test_an_error_is_fatal_only_if_the_device_stays_broken(monkeypatch):
 
 
 def test_auto_uses_the_cpu_and_says_why_if_the_gpu_runs_no_kernel(monkeypatch, caplog):
-    monkeypatch.setattr(runners, "_has_driver", lambda: True)
+    monkeypatch.setattr(runners, "has_gpu_driver", lambda: True)
     monkeypatch.setattr(torch, "ones", raising(RuntimeError("The NVIDIA driver is too old")))
     assert resolve_device("auto") == "cpu"
     assert "too old" in caplog.text
@@ -270,7 +270,7 @@ def test_the_graph_for_a_single_frame_is_warmed_and_checked_too(monkeypatch):
 
 
 def test_auto_uses_the_cpu_where_there_is_a_driver_but_no_pytorch(monkeypatch, caplog):
-    monkeypatch.setattr(runners, "_has_driver", lambda: True)
+    monkeypatch.setattr(runners, "has_gpu_driver", lambda: True)
     monkeypatch.setitem(sys.modules, "earmark.runtime.torch.cuda", None)
     assert resolve_device("auto") == "cpu"
     assert "PyTorch cannot be imported" in caplog.text

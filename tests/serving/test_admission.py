@@ -5,6 +5,7 @@ import pytest
 from earmark.errors import Overloaded
 from earmark.inference.results import ModelId
 from earmark.serving.admission import Admission, Slot, Slots
+from earmark.serving.shared import Shared, SlotTable
 from earmark.settings import Settings
 
 DEFAULT = {ModelId("birds", 1)}
@@ -26,7 +27,7 @@ def take(ended):
 
 
 def test_one_client_may_take_every_slot_and_gives_up_its_newest_down_to_its_share(take, ended):
-    slots = Slots(7, "requests", 1000)
+    slots = Slots(SlotTable.of(7, 1), 0, "requests", 1000)
     greedy = [take(slots, "greedy") for _ in range(7)]
     for client in "aabb":
         take(slots, client)
@@ -37,8 +38,24 @@ def test_one_client_may_take_every_slot_and_gives_up_its_newest_down_to_its_shar
     assert len(slots.held) == 7
 
 
+def test_workers_share_the_slots_and_one_that_ends_leaves_none_taken(take, ended):
+    shared = Shared(Settings(max_requests=3), workers=2)
+    here, there = (Slots(shared.requests, index, "requests", 1000) for index in range(2))
+    greedy = [take(there, "greedy") for _ in range(3)]
+    with pytest.raises(Overloaded):
+        take(here, "greedy")
+    take(here, "a")
+    with pytest.raises(Overloaded):  # though the other worker has yet to notice its loss
+        take(here, "a")
+    there.end_lost()
+    assert [slot for slot, _ in ended] == greedy[2:]
+    shared.for_worker(1).forget_worker()
+    take(here, "a"), take(here, "a")
+    assert len(ended) == 1
+
+
 def test_a_request_that_lags_gives_way_to_its_own_client_but_not_to_a_greedier(take, ended):
-    slots = Slots(3, "requests", patience_seconds=0)
+    slots = Slots(SlotTable.of(3, 1), 0, "requests", patience_seconds=0)
     slow, _, _ = (take(slots, client) for client in "abb")
     with slow.waiting():
         with pytest.raises(Overloaded):
@@ -63,7 +80,7 @@ def test_lag_adds_up_over_waits_and_cannot_be_paid_in_advance(take, monkeypatch)
 
 
 def test_versions_in_use_are_bounded_and_shared_between_clients(take, ended):
-    admission = Admission(Settings(max_models=3))
+    admission = Admission(Settings(max_models=3), Shared(Settings()))
 
     def reserve(slots, client, number):
         return admission.reserve(take(slots, client), ModelId("birds", number), DEFAULT)
@@ -77,7 +94,7 @@ def test_versions_in_use_are_bounded_and_shared_between_clients(take, ended):
 
 
 def test_streams_do_not_keep_every_version_that_the_default_ever_was(take, ended):
-    admission, streams = Admission(Settings(max_models=2)), []
+    admission, streams = Admission(Settings(max_models=2), Shared(Settings())), []
     for number in range(1, 6):
         streams.append(take(admission.streams, "a"))
         streams[-1].model = ModelId("birds", number)

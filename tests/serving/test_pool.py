@@ -11,6 +11,7 @@ from earmark.errors import InvalidBundle, NotFound, Unavailable
 from earmark.runtime.runners import load_runner
 from earmark.serving.pool import Pool
 from earmark.serving.service import Service
+from earmark.serving.shared import WorkerRecord
 from earmark.settings import Settings
 from tests.support.registries import open_registry, tiny_bundle
 from tests.support.server import eventually
@@ -48,7 +49,7 @@ def loader():
 def start(registry, loader):
     with ExitStack() as stack:
         yield lambda default="birds", most=8: stack.enter_context(
-            closing(Pool(registry, loader, default, most, set, lambda error: None))
+            closing(Pool(registry, loader, default, most, set, lambda error: None, WorkerRecord()))
         )
 
 
@@ -65,7 +66,7 @@ def test_a_promotion_takes_over_once_warm_and_the_old_version_is_freed(start, re
     old = weakref.ref(running_request.runner)
     loader.allowed.clear()
     registry.promote("birds", 2)
-    eventually(pool.loading)
+    eventually(lambda: pool.default.loading)
     assert answering(pool) == 1
     loader.allowed.set()
     eventually(lambda: answering(pool) == 2)
@@ -105,7 +106,7 @@ def test_the_least_used_versions_are_evicted_but_never_the_default(start):
 def test_more_versions_at_once_than_fit_are_all_answered(start):
     pool = start(most=1)
     routes = [pool.route(f"birds:{number}") for number in (2, 3, 4)]
-    eventually(lambda: not pool.loading())
+    eventually(lambda: all(route.model for route in routes))
     assert [route.pick().id.version for route in routes] == [2, 3, 4]
     assert pool.loaded() == [("birds", 1)]
 

@@ -11,6 +11,8 @@ from earmark.serving import jobs
 from earmark.serving import scheduler as module
 from earmark.serving.jobs import Job
 from earmark.serving.scheduler import LONG_SECONDS, NEW, Scheduler
+from earmark.serving.shared import Shared
+from earmark.settings import Settings
 from tests.support.server import eventually
 
 
@@ -23,7 +25,7 @@ def gate():
 
 @pytest.fixture
 def scheduler(gate):
-    with closing(Scheduler(1)) as scheduler:
+    with closing(Scheduler(1, Shared(Settings()))) as scheduler:
         yield scheduler
 
 
@@ -105,7 +107,7 @@ def test_a_short_clip_takes_one_slice_on_one_thread(scheduler, gate):
 
 
 def test_a_long_recording_fills_its_threads_and_decodes_no_further(gate):
-    with closing(Scheduler(3)) as scheduler:
+    with closing(Scheduler(3, Shared(Settings()))) as scheduler:
         job, closed = Job(scheduler, "a", Gated(gate)), []
         job.usage.seconds = LONG_SECONDS
         job.start(recording(job, 9, closed))
@@ -121,6 +123,24 @@ def test_a_long_recording_fills_its_threads_and_decodes_no_further(gate):
         assert (ready, len(job.runner.begun), closed) == (bytes(range(9)), 9, [True])
 
 
+def test_a_worker_uses_idle_cores_and_always_has_its_own(gate):
+    shared = Shared(Settings(), workers=4)
+    first, second = (Scheduler(4, shared.for_worker(index)) for index in range(2))
+
+    def hold(scheduler, gate):
+        return [scheduler.submit(usage(scheduler), gate.wait, Future()) for _ in range(9)]
+
+    with closing(first), closing(second):
+        early = threading.Event()
+        assert sum(future.running() for future in hold(first, early)) == 4
+        later = hold(first, gate)
+        assert sum(future.running() for future in hold(second, gate)) == 1
+        early.set()
+        eventually(lambda: later[2].running())
+        eventually(lambda: [worker.threads for worker in shared.workers] == [3, 1, 0, 0])
+        assert Scheduler(4, shared.for_worker(2)).idle_seconds == 0
+
+
 def test_a_closed_job_drops_what_it_has_queued(scheduler, gate):
     busy = [scheduler.submit(usage(scheduler, seconds=0.1), gate.wait, Future()) for _ in range(2)]
     job, closed = Job(scheduler, "a", Gated(gate)), []
@@ -133,11 +153,10 @@ def test_a_closed_job_drops_what_it_has_queued(scheduler, gate):
 
 
 def test_a_clients_long_recordings_wait_in_line_and_its_short_ones_do_not(scheduler, monkeypatch):
-    monkeypatch.setattr(jobs, "OPEN_RECORDINGS", 2)
     monkeypatch.setattr(jobs, "SLICE_SECONDS", 0)
 
     def begin(client, is_long):
-        job = Job(scheduler, client, None)
+        job = Job(scheduler, client, None, most_open=2)
         job.start(job.join_line(lambda: is_long))
         job.next_slice().result(60)
         return job

@@ -2,20 +2,10 @@ from contextlib import closing
 
 import pytest
 
-from earmark import cores
 from earmark.errors import Unavailable
 from earmark.serving.service import Service
 from earmark.settings import Settings
 from tests.support.server import eventually
-
-
-@pytest.mark.parametrize(("processes", "share"), [(1, 16), (4, 4), (5, 4), (32, 1)])
-def test_each_process_sizes_its_threads_by_its_share_of_the_cores(
-    embedded, monkeypatch, processes, share
-):
-    monkeypatch.setattr(cores, "usable_cores", lambda: 16)
-    with closing(Service(Settings(), processes)) as service:
-        assert eventually(lambda: service.pool.default.model).runner.workers == share
 
 
 @pytest.mark.parametrize(("code", "is_fatal"), [("device_lost", True), ("unavailable", False)])

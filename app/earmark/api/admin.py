@@ -1,4 +1,4 @@
-"""Changing the registry. A change is answered once this process has followed it."""
+"""Changing the registry. A change is answered once every worker has followed it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -84,7 +84,7 @@ PLAIN_ROLLBACK, PLAIN_KEY = Rollback(), KeyRequest()  # what an empty body asks 
 
 async def _change(service: Service, change: Callable[..., T], *args: Any, **fields: Any) -> T:
     outcome = await run_in_threadpool(change, *args, **fields)
-    await follow(service.pool)
+    await follow(service)
     return outcome
 
 

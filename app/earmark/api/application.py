@@ -8,7 +8,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
-from prometheus_client.registry import Collector
+from prometheus_client import REGISTRY
 from starlette.routing import Route, WebSocketRoute
 
 from earmark.api import admin, health, models, openapi
@@ -21,10 +21,13 @@ from earmark.api.logs import Log
 from earmark.api.middleware import RequestMiddleware
 from earmark.api.problems import translate_framework_errors
 from earmark.api.stream import Stream
+from earmark.api.supervisor import SupervisorLink
 from earmark.serving.service import Service
 
 
-def create_app(service: Service, log: Log, metrics: Collector, bound_to: str) -> FastAPI:
+def create_app(
+    service: Service, log: Log, supervisor: SupervisorLink | None, bound_to: str
+) -> FastAPI:
     """The app closes the service when it shuts down."""
 
     @asynccontextmanager
@@ -52,7 +55,8 @@ def create_app(service: Service, log: Log, metrics: Collector, bound_to: str) ->
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state.service, app.state.access = service, access
-    app.state.metrics = metrics
+    app.state.metrics = supervisor or REGISTRY
+    app.state.pool_states = supervisor.states if supervisor else lambda: [service.pool.state()]
     app.state.readiness = health.Readiness(service)
     for router in (models.router, admin.router, health.router, health.probes):
         app.include_router(router)

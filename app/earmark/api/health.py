@@ -11,6 +11,7 @@ from earmark.api.routing import TheService, UserRoute
 from earmark.errors import Forbidden, Unavailable
 from earmark.runtime.scoring import Scores
 from earmark.serving.service import Service
+from earmark.serving.state import PoolState
 
 TRUSTED_SECONDS = 5  # for this long, a batch that succeeded shows that inference is running
 TRIAL_SECONDS = 5
@@ -60,7 +61,7 @@ class Failed(Named):
 
 
 class Status(BaseModel):
-    """Of the process that answered."""
+    """Of the whole server. A version is listed if any worker has loaded it, or has failed to."""
 
     ready: bool
     device: str
@@ -94,7 +95,7 @@ async def get_status(request: Request, service: TheService) -> Status:
     except Unavailable:
         ready = False
     pool, key = service.pool, request.scope["state"].get("api_key")
-    devices = pool.devices()
+    state = PoolState.join(await asyncio.to_thread(request.app.state.pool_states))
 
     def is_shown(name: str) -> bool:
         return not key or key.may_use(name)
@@ -103,16 +104,16 @@ async def get_status(request: Request, service: TheService) -> Status:
         ready=ready,
         device=service.device,
         default=pool.default.reference,
-        registry_up=pool.is_current,
+        registry_up=state.registry_up,
         loaded=[
-            Loaded(name=name, version=version, device=devices[name, version])
-            for name, version in pool.loaded()
-            if is_shown(name) and (name, version) in devices
+            Loaded(name=name, version=version, device=device)
+            for (name, version), device in state.devices.items()
+            if is_shown(name)
         ],
         failures=[
-            Failed(name=version.name, version=version.version, detail=failure.detail)
-            for version, failure in pool.failures().items()
-            if is_shown(version.name)
+            Failed(name=name, version=version, detail=detail)
+            for (name, version), detail in state.failures.items()
+            if is_shown(name)
         ],
     )
 

@@ -1,52 +1,58 @@
 """Running the application, in one process or in several that share a port."""
 
-import gc
-import logging
 import os
-import signal
 import socket
 import sys
 from contextlib import suppress
 from functools import partial
 
-import uvicorn
-from prometheus_client import REGISTRY
-from starlette.types import ASGIApp
-
 from earmark.api.logs import Log
-from earmark.api.protocol import HttpProtocol
 from earmark.api.supervisor import Supervisor, SupervisorLink
-from earmark.cores import share_of_cores
-from earmark.errors import Unavailable
+from earmark.cores import has_gpu_driver, usable_cores, usable_memory_bytes
+from earmark.errors import InvalidInput, Unavailable
 from earmark.registry.names import Reference
-from earmark.registry.registry import Registry
+from earmark.serving.shared import Shared
 from earmark.settings import Settings
 
-logger = logging.getLogger(__name__)
-
 DESCRIPTORS = 65536
-# libuv accepts one connection from each socket on each pass of the loop. With a single socket, an
-# overload waits in the backlog to be refused, and a probe behind it takes five times as long.
-LISTENER_COPIES = 8
-KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, or it would reuse a connection as it closes
+MOST_WORKERS = 16  # unless more are asked for: each has its own models and database connections
+WORKER_BYTES = 1 << 30  # of the machine's memory, for each worker that is not asked for
 
 
 def serve(settings: Settings, host: str, port: int, workers: int) -> None:
+    """With `workers` at zero, it starts as many as suit the machine."""
     allow_more_descriptors()
+    Reference.parse(settings.default_model)
+    if workers > 1 and os.name != "posix":
+        raise InvalidInput("Several workers need Linux or macOS. Leave out --workers.")
+    if not workers and settings.device != "cpu" and has_gpu_driver():
+        from earmark.runtime.runners import resolve_device
+
+        with Log(settings.log_level):
+            settings.device = resolve_device(settings.device)
+    shared = Shared(settings, workers or default_workers(settings.device))
     with _listen(host, port) as listener:
         # Connections inherit these. Closing one is not enough if its peer never takes the rest.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         if sys.platform == "linux":
             patience_ms = min(round(2000 * settings.stall_seconds), 2**31 - 1)
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience_ms)
-        if workers == 1:
-            _run(settings, listener, 1)
+        host, port = listener.getsockname()[:2]
+        run = partial(_run, settings, host, port)
+        if len(shared.workers) == 1:
+            run(shared, listener)
             return
-        Reference.parse(settings.default_model)
-        Registry.open(settings).close()  # a migration runs once, and not in every worker
-        os.environ.setdefault("OMP_NUM_THREADS", str(share_of_cores(workers)))  # numpy's BLAS
+        blas_threads = shared.share_of(usable_cores())
+        os.environ.setdefault("OMP_NUM_THREADS", str(blas_threads))
         with Log(settings.log_level):
-            Supervisor(partial(_run, settings, listener, workers), workers).run(listener.close)
+            Supervisor(run, shared, listener).run()
+
+
+def default_workers(device: str) -> int:
+    """One process runs its Python on one core at a time, so a CPU gets one for each core."""
+    if device.startswith("cuda") or os.name != "posix":
+        return 1
+    return max(1, min(usable_cores(), usable_memory_bytes() // WORKER_BYTES, MOST_WORKERS))
 
 
 def allow_more_descriptors() -> None:
@@ -71,54 +77,9 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
-def _config(settings: Settings, app: ASGIApp) -> uvicorn.Config:
-    return uvicorn.Config(
-        app,
-        http=HttpProtocol.waiting(settings.stall_seconds),
-        lifespan="on",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=settings.drain_seconds,
-        ws_per_message_deflate=False,  # audio hardly compresses, and each stream would pay for it
-        ws_ping_timeout=settings.stall_seconds,
-    )
-
-
 def _run(
-    settings: Settings,
-    listener: socket.socket,
-    processes: int,
-    supervisor: SupervisorLink | None = None,
+    settings: Settings, host: str, port: int, shared: Shared, source: socket.socket | SupervisorLink
 ) -> None:
-    """Serves in this process until it is told to stop, or raises the reason why it cannot go on."""
-    # Imported here, so that a supervisor loads neither the framework nor the runners.
-    from earmark.api.application import create_app
-    from earmark.serving.service import Service
+    from earmark.api import worker  # a supervisor needs neither the framework nor the runners
 
-    # Having drained, uvicorn raises the signal again; a clean stop is not a failure.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with Log(settings.log_level) as log:
-        service = Service(settings, processes)
-        host, port = listener.getsockname()[:2]
-        app = create_app(service, log, supervisor or REGISTRY, host)
-        server = uvicorn.Server(_config(settings, app))
-
-        def stop(*_: object) -> None:
-            server.should_exit = True
-
-        service.failure.add_done_callback(stop)
-        if supervisor:
-            supervisor.report_started(stop)
-        logger.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-        if problem := service.pool.default.problem:
-            logger.warning("Not ready until the default model exists. %s", problem)
-        # A request takes the GIL back dozens of times, and each could wait 5 ms for a model's load.
-        sys.setswitchinterval(0.0005)
-        gc.freeze()  # a full collection would otherwise walk every import, and hold up all requests
-        listener.setblocking(False)  # or making a copy would switch it to blocking in every worker
-        server.run([listener, *(listener.dup() for _ in range(LISTENER_COPIES - 1))])
-    if service.failure.done():
-        raise service.failure.result()
+    worker.run(settings, host, port, shared, source)

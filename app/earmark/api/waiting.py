@@ -20,6 +20,7 @@ from earmark.serving.service import Service
 REFRESH_SECONDS = 1
 LOAD_SECONDS = 60
 RETRY_SECONDS = 0.1
+FOLLOW_SECONDS = 0.005
 
 
 @asynccontextmanager
@@ -64,21 +65,24 @@ async def next_bytes(job: Job) -> bytes:
     return ready
 
 
-async def _wait(futures: list[Future[None]], seconds: float) -> None:
-    if futures:
-        await asyncio.wait([asyncio.wrap_future(each) for each in futures], timeout=seconds)
+async def _wait(future: Future[None], seconds: float) -> None:
+    await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
 
 
 async def refresh(pool: Pool) -> None:
     """Catches up with the registry, so that a key or a model works the moment it is made."""
     if pool.is_current:
-        await _wait([pool.refresh()], REFRESH_SECONDS)
+        await _wait(pool.refresh(), REFRESH_SECONDS)
 
 
-async def follow(pool: Pool) -> None:
-    """Waits until this process answers as the registry now says."""
-    await _wait([pool.refresh()], REFRESH_SECONDS)
-    await _wait(pool.loading(), LOAD_SECONDS)
+async def follow(service: Service) -> None:
+    """Waits until every worker answers as the registry now says."""
+    began, workers = time.monotonic(), service.shared.workers
+    service.pool.refresh()
+    while any(worker.ticked_at and worker.followed_at < began for worker in workers):
+        if time.monotonic() - began > LOAD_SECONDS:
+            break
+        await asyncio.sleep(FOLLOW_SECONDS)
 
 
 async def model_for(
@@ -112,5 +116,5 @@ async def _route(service: Service, slot: Slot, reference: str, deadline: float) 
         await asyncio.sleep(RETRY_SECONDS)
     route = pool.route(reference)
     if route.model is None and (loading := route.loading):
-        await _wait([loading], LOAD_SECONDS)
+        await _wait(loading, LOAD_SECONDS)
     return route

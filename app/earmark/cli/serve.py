@@ -11,8 +11,8 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     workers: Annotated[
-        int, typer.Option(min=1, help="Processes that share the port, for a GPU or many cores.")
-    ] = 1,
+        int, typer.Option(min=0, help="Processes. 0 starts one for each core, or one for a GPU.")
+    ] = 0,
 ) -> None:
     """Serve the API and the console."""
     from earmark.api.server import serve

@@ -1,9 +1,8 @@
 """Choosing a device, and loading a bundle on it. Only a GPU needs PyTorch."""
 
 import logging
-from contextlib import suppress
-from ctypes import CDLL
 
+from earmark.cores import has_gpu_driver
 from earmark.errors import Unavailable
 from earmark.model.bundle import Bundle
 from earmark.model.network import Network
@@ -17,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 def resolve_device(setting: str) -> str:
     """Turn `auto`, `cpu`, `cuda` or `cuda:1` into a device that works."""
-    if setting == "cpu" or (setting == "auto" and not _has_driver()):
+    if setting == "cpu" or (setting == "auto" and not has_gpu_driver()):
         return "cpu"
     device = f"cuda:{int(setting.partition(':')[2] or 0)}"
     if not (problem := _problem_with(device)):
@@ -32,17 +31,9 @@ def resolve_device(setting: str) -> str:
     )
 
 
-def _has_driver() -> bool:
-    """Looking for it first spares a machine without one the import of PyTorch."""
-    for driver in ("libcuda.so.1", "nvcuda.dll"):
-        with suppress(OSError):
-            return bool(CDLL(driver))
-    return False
-
-
 def _problem_with(device: str) -> str | None:
     """A GPU can be listed and still be of no use to this build, so only a kernel tells."""
-    if not _has_driver():
+    if not has_gpu_driver():
         return "there is no NVIDIA driver"
     try:
         from earmark.runtime.torch.cuda import kernel_failure

@@ -1,17 +1,22 @@
 """Who is let in. One client may take every slot, until another needs one."""
 
+import math
 import shutil
 import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from hashlib import blake2b
+
+import numpy as np
 
 from earmark.errors import EarmarkError, Overloaded, Unavailable
 from earmark.inference.results import ModelId
 from earmark.serving import metrics
+from earmark.serving.shared import Shared, SlotRecord, SlotTable
 from earmark.settings import Settings
 
 # How far a client may fall behind before its slot can go to someone else. A stream's messages
@@ -29,17 +34,17 @@ class Slot:
     model: ModelId | None = None
     is_silent: bool = False  # a stream whose microphone seems dead
     _lag_seconds: float = 0
-    waiting_since: float | None = None
+    record: SlotRecord = field(default_factory=SlotRecord)  # shared while the slot is held
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """For the client to send or to read."""
-        self.waiting_since = began = time.monotonic()
+        self.record.behind_since = behind_since = time.monotonic() - self._lag_seconds
         try:
             yield
         finally:
-            self.waiting_since = None
-            self._lag_seconds += time.monotonic() - began
+            self.record.behind_since = math.inf
+            self._lag_seconds = time.monotonic() - behind_since
 
     def progressed(self, seconds: float) -> None:
         """The client did what is worth this much waiting. Nothing can be saved up for later."""
@@ -47,56 +52,83 @@ class Slot:
 
     def lag(self, now: float) -> float:
         """Zero while it is the client that waits."""
-        return 0 if self.waiting_since is None else self._lag_seconds + now - self.waiting_since
+        return max(0.0, now - float(self.record.behind_since))
 
 
 class Slots:
-    """A limit on how many of one kind run at once."""
+    """A limit on how many of one kind run at once, in all the workers together."""
 
-    def __init__(self, limit: int, kind: str, patience_seconds: float) -> None:
-        self._limit, self._patience_seconds = limit, patience_seconds
-        self.held: dict[Slot, None] = {}  # oldest first
-        self._gauge = metrics.IN_FLIGHT.labels(kind)
-        metrics.SLOTS.labels(kind).set(limit)
+    def __init__(self, table: SlotTable, worker: int, kind: str, patience_seconds: float) -> None:
+        self._limit, self._patience_seconds = table.limit, patience_seconds
+        self._counts, self._worker = table.counts, worker
+        self._records = np.ctypeslib.as_array(table.records)
+        self._free = table.records_of(worker)
+        self.held: dict[Slot, None] = {}  # in this worker, oldest first
+        metrics.IN_FLIGHT.labels(kind).set_function(self.held.__len__)
+        metrics.SLOTS.labels(kind).set(self._limit)
         self._full = (
-            f"The server is at its limit of {limit} {kind} at once (EARMARK_MAX_{kind.upper()})"
+            f"The server is at its limit of {self._limit} {kind} at once "
+            f"(EARMARK_MAX_{kind.upper()})"
         )
 
     def take(self, slot: Slot) -> None:
-        if len(self.held) >= self._limit:
-            self._make_room(slot.client)
+        client = int.from_bytes(blake2b(slot.client.encode(), digest_size=8).digest())
+        if sum(self._counts) >= self._limit:
+            self._make_room(client)
+        slot.record = record = self._free.pop()
+        record.client, record.behind_since, record.lost_at = client, math.inf, 0
+        record.taken_at = time.monotonic()
         self.held[slot] = None
-        self._gauge.set(len(self.held))
+        self._counts[self._worker] = len(self.held)
 
     def release(self, slot: Slot) -> None:
-        self.held.pop(slot, None)
-        self._gauge.set(len(self.held))
+        if slot in self.held:
+            del self.held[slot]
+            self._counts[self._worker] = len(self.held)
+            slot.record.taken_at = 0
+            self._free.append(slot.record)
+            slot.record = SlotRecord()
 
-    def _make_room(self, client: str) -> None:
+    def end_lost(self) -> None:
+        """Ends the requests whose slots were taken away, by this worker or another."""
+        for slot in [each for each in self.held if each.record.lost_at == each.record.taken_at]:
+            is_slow = slot.lag(time.monotonic()) > self._patience_seconds
+            why = "too slow" if is_slow else "over its client's share"
+            self.release(slot)
+            slot.end(partial(Overloaded, f"{self._full}, and this one was {why}. Try again."))
+
+    def _make_room(self, client: int) -> None:
         """Takes a slot from the client that has the most, if it would still have as many as this
         one. A request that lags gives way to an equal too, and so to its own client's others."""
-        counts, now = Counter([slot.client for slot in self.held]), time.monotonic()
-        waiting = [slot for slot in self.held if slot.waiting_since is not None]
-        lagging = {slot for slot in waiting if slot.lag(now) > self._patience_seconds}
-        newest = {slot.client: slot for slot in self.held}  # it has the least to lose
-        excess = {slot: counts[slot.client] for slot in newest.values()}
-        excess |= {slot: counts[slot.client] + 2 for slot in lagging}
-        if excess[loser := max(excess, key=excess.__getitem__)] < counts[client] + 2:
-            raise Overloaded(f"{self._full}. Try again in a moment.")
-        self.release(loser)
-        why = "too slow" if loser in lagging else "over its client's share"
-        loser.end(partial(Overloaded, f"{self._full}, and this one was {why}. Try again."))
+        records = self._records
+        while True:
+            places = np.flatnonzero(records["taken_at"] > records["lost_at"])
+            if len(places) < self._limit:
+                break
+            held = records[places]
+            _, owners, counts = np.unique(held["client"], return_inverse=True, return_counts=True)
+            is_lagging = time.monotonic() - held["behind_since"] > self._patience_seconds
+            excess = counts[owners] + 2 * is_lagging
+            loser = np.lexsort((held["taken_at"], excess))[-1]  # the newest has the least to lose
+            if excess[loser] < np.count_nonzero(held["client"] == client) + 2:
+                raise Overloaded(f"{self._full}. Try again in a moment.")
+            records["lost_at"][places[loser]] = held["taken_at"][loser]
+        self.end_lost()
 
 
 class Admission:
     """The slots, and the versions that they keep in memory. Only the event loop changes it."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.requests = Slots(settings.max_requests, "requests", UPLOAD_PATIENCE_SECONDS)
-        self.streams = Slots(settings.max_streams, "streams", STREAM_PATIENCE_SECONDS)
+    def __init__(self, settings: Settings, shared: Shared) -> None:
+        self.requests = Slots(shared.requests, shared.index, "requests", UPLOAD_PATIENCE_SECONDS)
+        self.streams = Slots(shared.streams, shared.index, "streams", STREAM_PATIENCE_SECONDS)
         self._max_models = settings.max_models
         streams = self.streams.held
         metrics.SILENT_STREAMS.set_function(lambda: sum(slot.is_silent for slot in streams.copy()))
+
+    def end_lost(self) -> None:
+        self.requests.end_lost()
+        self.streams.end_lost()
 
     def versions_in_use(self) -> set[ModelId]:
         slots = self.requests.held.copy() | self.streams.held.copy()  # any thread may ask

@@ -38,10 +38,12 @@ class Job:
     threads, and never decodes more than they can take.
     """
 
-    def __init__(self, scheduler: Scheduler, client: str, runner: Runner) -> None:
+    def __init__(
+        self, scheduler: Scheduler, client: str, runner: Runner, most_open: int = OPEN_RECORDINGS
+    ) -> None:
         self.runner, self.usage, self._scheduler = runner, scheduler.new_usage(client), scheduler
         self.finished = True
-        self._is_long = False
+        self._is_long, self._most_open = False, most_open
         self._chunks: Chunks | None = None
         self._unqueued: list[_Scoring] = []
         self._queued: list[Future[Scores]] = []
@@ -54,12 +56,12 @@ class Job:
         """A long recording pauses here while its client has too many others open."""
         line = self.usage.client.recordings
         line.append(self)
-        self._is_long = len(line) > OPEN_RECORDINGS and is_long()
+        self._is_long = len(line) > self._most_open and is_long()
         yield b""
 
     @property
     def is_in_line(self) -> bool:
-        return self._is_long and self not in self.usage.client.recordings[:OPEN_RECORDINGS]
+        return self._is_long and self not in self.usage.client.recordings[: self._most_open]
 
     def submit(self, spans: Sequence[Span]) -> Pending:
         self._unqueued.append(scoring := _Scoring(partial(self.runner.score, spans)))

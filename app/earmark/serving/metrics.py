@@ -51,12 +51,13 @@ def own_metrics() -> list[Metric]:
 
 
 def add_up(families: Iterable[Metric]) -> list[Metric]:
-    """Several processes' metrics as one server's. The registry is up only if it is for all."""
+    """Several processes' metrics as one server's. The registry is up only if it is for all,
+    and they all share the same slots."""
     totals: dict[str, Metric] = {}
     samples: dict[tuple[object, ...], Sample] = {}
     for family in families:
         totals.setdefault(family.name, Metric(family.name, family.documentation, family.type))
-        join = min if family.name == "earmark_registry_up" else sum
+        join = min if family.name in ("earmark_registry_up", "earmark_slots") else sum
         for sample in family.samples:
             key = (family.name, sample.name, *sample.labels.items())
             values = [sample.value, samples[key].value] if key in samples else [sample.value]

@@ -20,6 +20,8 @@ from earmark.registry.snapshot import without_other_models
 from earmark.runtime.scoring import Runner
 from earmark.serving import metrics
 from earmark.serving.model import LoadedModel
+from earmark.serving.shared import WorkerRecord
+from earmark.serving.state import PoolState
 
 logger = logging.getLogger(__name__)
 
@@ -76,10 +78,12 @@ class Pool:
         max_models: int,
         in_use: Callable[[], set[ModelId]],
         on_error: Callable[[Exception], None],
+        record: WorkerRecord,
     ) -> None:
         """`in_use` gives the versions that requests keep in memory, whatever the pool drops."""
-        self._in_use, self._on_error = in_use, on_error
+        self._in_use, self._on_error, self._record = in_use, on_error, record
         self._registry, self._load_runner, self._max_models = registry, load, max_models
+        self._asked_at = time.monotonic()  # for the snapshot
         self.snapshot = registry.snapshot()
         self.default = Route(default)
         self._routes = {Reference.parse(default): self.default}
@@ -135,10 +139,6 @@ class Pool:
             self._wake.set()
             return self._next_poll
 
-    def loading(self) -> list[Future[None]]:
-        with self._lock:
-            return list(self._loading.values())
-
     def loaded(self) -> list[ModelId]:
         with self._lock:
             wanted = {model.id for model in self._held()} | self._in_use()
@@ -149,17 +149,25 @@ class Pool:
         with self._lock:
             return dict(self._failures)
 
-    def devices(self) -> dict[tuple[str, int], str]:
+    def state(self) -> PoolState:
+        loaded, failures = self.loaded(), self.failures()
         with self._lock:
-            return {model.id: model.runner.device for model in self._models.values()}
+            models = [model for model in self._models.values() if model.id in loaded]
+        return PoolState(
+            self.is_current,
+            {(model.id.name, model.id.version): model.runner.device for model in models},
+            {(version.name, version.version): each.detail for version, each in failures.items()},
+        )
 
     def _poll(self) -> None:
         while not self._closed:
             with self._lock:
                 self._wake.clear()
                 polled, self._next_poll = self._next_poll, _promise()
+            asked_at = time.monotonic()
             self._read_registry()
             with self._lock:
+                self._asked_at = asked_at
                 self._follow()
             polled.set_result(None)
             time.sleep(MIN_POLL_SECONDS)
@@ -204,6 +212,8 @@ class Pool:
         del before
         self._failures = {key: each for key, each in self._failures.items() if key in wanted}
         self._evict()
+        if not self._loading:
+            self._record.followed_at = self._asked_at
 
     def _if_warm(self, candidate: tuple[Version, float] | None) -> tuple[LoadedModel, float] | None:
         return (model, candidate[1]) if candidate and (model := self._warm(candidate[0])) else None

@@ -6,6 +6,9 @@ Clients take turns, and one whose tasks ran long sits out until the others have 
 A task cannot be interrupted, and one call of a large network is slow. So two threads are kept from
 long jobs: one for jobs that have had little time, and one for jobs that have had none. A short clip
 therefore starts at once, whoever else is busy.
+
+A worker may always use its share of the cores, and beyond that the ones that other workers leave
+idle. So one long recording gets the whole machine, and many never crowd it.
 """
 
 import threading
@@ -19,6 +22,7 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from earmark.serving import metrics
+from earmark.serving.shared import Shared
 
 T = TypeVar("T")
 
@@ -69,25 +73,29 @@ class Task:
 
 
 class Scheduler:
-    def __init__(self, threads: int) -> None:
-        """Long jobs may use `threads` between them."""
-        self.threads = threads + LONG
+    def __init__(self, threads: int, shared: Shared) -> None:
+        """The long jobs of all the workers may use `threads` between them."""
+        self.threads = threads + LONG  # the most that this worker runs
+        self._total, self._share = threads, shared.share_of(threads)
+        self._workers, self._record = list(shared.workers), shared.own
         self._executor = ThreadPoolExecutor(self.threads, "classify")
         self._lock = threading.Lock()
         self._clients = WeakValueDictionary[str, Client]()
         self._waiting: dict[Client, None] = {}  # in the order of their turns
         self._running = [0 for _ in LEVELS]
         self._depth = metrics.QUEUE_DEPTH.labels("thread")
-        self._worked_at = time.monotonic()
+        self._record.worked_at = time.monotonic()
 
     @property
     def idle_seconds(self) -> float:
-        """Since the last task ended. Zero while one runs."""
-        return 0 if any(self._running) else time.monotonic() - self._worked_at
+        """Since the server's last task ended. Zero while one runs."""
+        if any(worker.threads for worker in self._workers):
+            return 0
+        return time.monotonic() - float(max(worker.worked_at for worker in self._workers))
 
     def close(self) -> None:
         with self._lock:
-            self.threads = 0
+            self._total = self._share = 0
         self._executor.shutdown(wait=False)
 
     def new_usage(self, client: str) -> Usage:
@@ -112,12 +120,13 @@ class Scheduler:
         while task:
             began = time.monotonic()
             task.run()
-            self._worked_at = ended = time.monotonic()
+            self._record.worked_at = ended = time.monotonic()
             seconds = ended - began
             with self._lock:
                 task.usage.seconds += seconds
                 task.usage.client.debt_seconds += seconds
                 self._running[task.level] -= 1
+                self._record.threads -= 1
                 task = self._begin()
                 self._start_threads()
 
@@ -128,16 +137,23 @@ class Scheduler:
                 task.level = task.usage.level
                 task.usage.seconds += 1e-9  # it is no longer new
                 self._running[task.level] += 1
+                self._record.threads += 1
                 return task
         return None
 
-    def _has_room(self, level: int) -> bool:
-        # More threads of one level than cores would only crowd out the event loop.
-        is_left = (sum(self._running[n:]) < self.threads - n for n in range(level + 1))
-        return self._running[level] < self.threads - LONG and all(is_left)
+    def _levels_with_room(self) -> list[int]:
+        others = sum(worker.threads for worker in self._workers) - self._record.threads
+        cores, running = max(self._share, self._total - others), self._running
+        levels = []
+        for level in LEVELS:
+            if sum(running[level:]) >= cores + LONG - level:
+                break
+            if running[level] < cores:  # any more would only crowd out the event loop
+                levels.append(level)
+        return levels
 
     def _take(self) -> Task | None:
-        if not self._waiting or not (levels := set(filter(self._has_room, LEVELS))):
+        if not self._waiting or not (levels := self._levels_with_room()):
             return None
         eligible = ((t for t in c.tasks if t.usage.level in levels) for c in self._waiting)
         for task in cycle([first for tasks in eligible if (first := next(tasks, None))]):

@@ -5,7 +5,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from earmark.cores import share_of_cores
+from earmark.cores import usable_cores
 from earmark.errors import EarmarkError
 from earmark.model.bundle import Bundle
 from earmark.model.probe import probe
@@ -14,11 +14,12 @@ from earmark.runtime.runners import load_runner, resolve_device
 from earmark.runtime.scoring import GPU_WORKERS, Runner, Scores, Span
 from earmark.serving.admission import Admission
 from earmark.serving.batcher import BatchedRunner, Batcher
-from earmark.serving.jobs import Job
+from earmark.serving.jobs import OPEN_RECORDINGS, Job
 from earmark.serving.model import LoadedModel
 from earmark.serving.pool import Pool
 from earmark.serving.scheduler import Scheduler
 from earmark.serving.shadows import Shadows
+from earmark.serving.shared import Shared
 from earmark.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -28,15 +29,16 @@ FATAL_CODES = {"unknown_schema", "device_lost"}  # only another process can get 
 
 
 class Service:
-    def __init__(self, settings: Settings, processes: int = 1) -> None:
+    def __init__(self, settings: Settings, shared: Shared | None = None) -> None:
+        self.shared = shared = shared or Shared(settings)
         self.settings, self.limits = settings, settings.audio_limits
         self.device = resolve_device(settings.device)
-        self.cores = share_of_cores(processes)
-        self.admission = Admission(settings)
+        self.admission = Admission(settings, shared)
         self.failure = Future[EarmarkError]()  # why the process has to stop
-        on_cpu = self.device == "cpu"
+        on_cpu, cores = self.device == "cpu", usable_cores()
+        threads = cores if on_cpu else max(2 * cores, GPU_THREADS * len(shared.workers))
         with ExitStack() as stack:
-            self.scheduler = Scheduler(self.cores if on_cpu else max(2 * self.cores, GPU_THREADS))
+            self.scheduler = Scheduler(threads, shared)
             stack.callback(self.scheduler.close)
             # On a CPU each thread scores its own work, since a larger batch is no quicker there.
             batches = self.scheduler.threads if on_cpu else GPU_WORKERS
@@ -49,20 +51,19 @@ class Service:
                 settings.max_models,
                 self.admission.versions_in_use,
                 self._stop_if_fatal,
+                shared.own,
             )
             stack.callback(self.pool.close)
-            self.shadows = Shadows(self.pool, self.scheduler)
+            self.shadows = Shadows(self.pool, self.scheduler, shared)
             stack.callback(self.shadows.close)
             self.close = stack.pop_all().close
 
     def load(self, bundle: Bundle) -> Runner:
-        runner = load_runner(bundle, self.device)
-        if self.device == "cpu":
-            runner.workers = self.cores
-        return runner
+        return load_runner(bundle, self.device)
 
     def new_job(self, client: str, model: LoadedModel) -> Job:
-        job = Job(self.scheduler, client, BatchedRunner(self.batcher, model))
+        runner = BatchedRunner(self.batcher, model)
+        job = Job(self.scheduler, client, runner, self.shared.share_of(OPEN_RECORDINGS))
         job.usage.least_seconds = model.runner.call_seconds
         return job
 

@@ -29,6 +29,7 @@ from earmark.serving.drift import OTHER, CommonValues
 from earmark.serving.model import LoadedModel
 from earmark.serving.pool import Pool
 from earmark.serving.scheduler import Scheduler
+from earmark.serving.shared import Shared
 
 logger = logging.getLogger(__name__)
 
@@ -88,8 +89,8 @@ class _IdleRunner(Runner):
 class Shadows:
     """`begin` and `compare_later` never block."""
 
-    def __init__(self, pool: Pool, scheduler: Scheduler) -> None:
-        self._pool, self._scheduler = pool, scheduler
+    def __init__(self, pool: Pool, scheduler: Scheduler, shared: Shared) -> None:
+        self._pool, self._scheduler, self._shared = pool, scheduler, shared
         self._clips = WeakSet[Clip]()  # so a request that fails has nothing to give back
         self._waiting = SimpleQueue[tuple[Clip, float] | None]()
         self._pairs = defaultdict[object, CommonValues[tuple[str, str]]](CommonValues)
@@ -110,7 +111,7 @@ class Shadows:
         if random.random() >= shadow[1]:
             return None
         clip = Clip(current, shadow[0])
-        if len(self._clips) >= most:
+        if len(self._clips) >= self._shared.share_of(most):
             clip.count("skipped")
             return None
         self._clips.add(clip)

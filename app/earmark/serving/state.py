@@ -1,0 +1,19 @@
+"""What a pool of models holds, as plain data that passes between processes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class PoolState(NamedTuple):
+    registry_up: bool
+    devices: dict[tuple[str, int], str]  # of each loaded version, by its name and number
+    failures: dict[tuple[str, int], str]  # why a version that is wanted is not loaded
+
+    @classmethod
+    def join(cls, states: Sequence["PoolState"]) -> "PoolState":
+        """Several workers' as one server's."""
+        return cls(
+            all(state.registry_up for state in states),
+            dict(sorted(item for state in states for item in state.devices.items())),
+            dict(sorted(item for state in states for item in state.failures.items())),
+        )
