@@ -23,6 +23,7 @@ from earmark.batch.documents import write
 from earmark.classifier import Model
 from earmark.cli.classify.terminal import Drawn
 from earmark.cli.main import cli
+from earmark.formats import spools
 from earmark.inference.options import Options
 from earmark.model.archive import pack
 from tests.support.registries import open_registry, tiny_bundle
@@ -315,6 +316,15 @@ def test_no_result_outlives_what_it_was_made_from(where, worked_on):
     assert redone("--overlap", "0.1") == NAMES
 
 
+def test_a_printed_result_of_many_chunks_is_printed_again_whole(monkeypatch, worked_on):
+    expected = classify("in", "--json").stdout
+    monkeypatch.setattr(spools, "CHUNK_BYTES", 100)
+    Path("in/bad.wav").touch()
+    assert classify("in", "--json", status=1).stdout == expected
+    worked_on.clear()
+    assert (classify("in", "--json", status=1).stdout, worked_on) == (expected, ["in/bad.wav"])
+
+
 def test_a_recording_that_now_fails_loses_its_result():
     classify("in", "--output", "out")
     Path("in/a.wav").write_text("not audio")
@@ -340,8 +350,10 @@ def test_another_recording_of_the_same_name_replaces_nothing():
 
 
 def test_processes_give_what_threads_give(monkeypatch, worked_on):
-    record("in/c.wav")
-    Path("in/bad.wav").touch()
+    for seed in range(100):  # enough for a process to be sent several at once
+        record(f"in/{seed}.wav", 0.5, seed)
+    for name in ("3", "40", "41", "bad"):
+        Path(f"in/{name}.wav").write_text("not audio")
     threads = classify("in", "--json", "--jobs", "1", status=1)
     shutil.rmtree("home/unfinished")
     worked_on.clear()
@@ -353,8 +365,8 @@ def test_processes_give_what_threads_give(monkeypatch, worked_on):
 @pytest.fixture
 def long_run():
     """A run in worker processes that has written its first result, and those workers."""
-    record("many/000.wav", seconds=60)
-    for index in range(1, 60):
+    record("many/000.wav", seconds=30)
+    for index in range(1, 130):
         os.link("many/000.wav", f"many/{index:03}.wav")
     arguments = ["many", "--output", "out", "--jobs", "2", "--overlap", "0.9"]
     command = [EARMARK, "classify", *arguments]
@@ -378,10 +390,10 @@ def test_a_stopped_run_leaves_no_worker_and_resumes(long_run, how):
     assert "Traceback" not in process.communicate()[1]  # the workers hold this pipe too
     assert len(workers) == 2
     kept = files("out")
-    assert 0 < len(kept) < 60
+    assert 0 < len(kept) < 130
     assert f"({len(kept)} in an earlier run)" in classify(*arguments, "--jobs", "1").stderr
     frames = [orjson.loads(data)["frames"] for data in files("out").values()]
-    assert frames == frames[:1] * 60
+    assert frames == frames[:1] * 130
 
 
 def test_a_crashed_worker_costs_one_file(long_run):
@@ -389,4 +401,4 @@ def test_a_crashed_worker_costs_one_file(long_run):
     workers[0].kill()
     process.send_signal(signal.SIGCONT)
     assert "ended with status -9" in process.communicate()[1]
-    assert (process.returncode, len(files("out"))) == (1, 59)
+    assert (process.returncode, len(files("out"))) == (1, 129)

@@ -26,22 +26,22 @@ def walk(
     folder: Path,
     on_error: Callable[[Path, OSError], object] | None = None,
     on_repeat: Callable[[Path, Path], object] | None = None,
-) -> list[Path]:
-    """Recordings and tables, in order, without hidden files.
+) -> dict[Path, str]:
+    """Recordings and tables, in order, without hidden files. Each has its real path.
 
     Links are followed last, so each file is given once, and under its real name if the folder
     holds it. `on_repeat` hears of each other name, with the one that was used.
     """
     found = []
-    names: dict[Path, Path] = {}  # by real path
-    waiting = deque([(folder, _real(folder))])
+    names: dict[str, Path] = {}  # by real path
+    waiting = deque([(folder, os.path.realpath(folder))])  # Path.resolve raises on a loop of links
     while waiting:
         path, real = waiting.popleft()
-        if (first := names.setdefault(real, path)) != path:
+        if (first := names.setdefault(real, path)) is not path:
             if on_repeat:
                 on_repeat(path, first)
-        elif path != folder and not os.path.isdir(real):  # noqa: PTH112 (Path.is_dir can raise)
-            found.append(path)
+        elif path is not folder and not os.path.isdir(real):  # noqa: PTH112 (Path.is_dir can raise)
+            found.append((path, real))
         else:
             try:
                 items = sorted(filter(_wanted, os.scandir(path)), key=lambda item: item.name)
@@ -52,14 +52,10 @@ def walk(
                 continue
             for item in items:
                 if item.is_symlink():
-                    waiting.append((path / item.name, _real(item)))
+                    waiting.append((path / item.name, os.path.realpath(item)))
                 else:
-                    waiting.appendleft((path / item.name, real / item.name))
-    return sorted(found, key=lambda path: path.parts)
-
-
-def _real(path: os.PathLike[str]) -> Path:
-    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
+                    waiting.appendleft((path / item.name, os.path.join(real, item.name)))  # noqa: PTH118
+    return dict(sorted(found, key=lambda pair: pair[0].parts))
 
 
 def _wanted(item: os.DirEntry[str]) -> bool:

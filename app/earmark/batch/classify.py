@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from earmark.batch.documents import Classification
-from earmark.batch.results import in_cache, in_folder
+from earmark.batch.results import Results, in_folder
 from earmark.batch.run import Run
 from earmark.batch.sources import Found
+from earmark.batch.unfinished import in_cache
 from earmark.batch.workers import Workers
 from earmark.formats.exports import Format
 from earmark.settings import Settings
@@ -40,7 +41,8 @@ def classify(
     """One version answers the whole run, even if its alias moves meanwhile."""
     with ExitStack() as stack:
         workers, model = _start_workers(found, task, where, settings, stack)
-        recipe, results = f"{version('earmark')} {model} {task}", None
+        recipe = f"{version('earmark')} {model} {task}"
+        results: Results | None = None
         if output:
             results = in_folder(output, recipe, found.paths, SUFFIXES[task.format])
         elif len(found.sources) > 1:

@@ -15,6 +15,7 @@ from typing import Literal
 from earmark.batch.messages import messages, receive
 from earmark.batch.sources import Source
 from earmark.batch.workers import Chunks, Task, Warnings, Workers
+from earmark.classifier import Model
 from earmark.cores import usable_cores
 from earmark.errors import EarmarkError
 from earmark.loading import StoredModel
@@ -25,17 +26,26 @@ PROCESS_BYTES = 16 << 20
 
 
 class Processes(Workers):
-    """Each has one recording at a time, so a crash costs only that one. The standard library's
-    process pool would fail them all."""
+    """Each sends a result before it begins the next recording, so a crash costs only one. The
+    standard library's process pool would fail them all."""
 
-    def __init__(self, task: Task, model: StoredModel, jobs: int) -> None:
+    group_files = 8  # waking a process for each short clip would be a good part of the work
+
+    def __init__(self, task: Task, model: StoredModel, loaded: Model, jobs: int) -> None:
         super().__init__(self._in_process, jobs)
         self._task, self._model = task, model
+        # By a recording's identity: those that follow it, and the process that answers for it next.
+        self._following: dict[bytes, Sequence[Source]] = {}
+        self._answering: dict[bytes, Connection] = {}
         self._processes: dict[Connection, BaseProcess] = {}
-        # A fork needs no imports, but is safe only before there are threads.
+        # A fork has the imports and the model already, but is safe only before there are threads.
         has_threads = threading.active_count() > 1 or "obstore" in sys.modules  # it hides its own
         can_fork = sys.platform == "linux" and not has_threads
-        self._idle = [self._start("fork") for _ in range(jobs if can_fork else 0)]
+        self._idle = [self._start("fork", loaded) for _ in range(jobs if can_fork else 0)]
+
+    def expect(self, sources: Sequence[Source]) -> None:
+        for index, source in enumerate(sources, 1):
+            self._following[source.identity] = sources[index:]
 
     def stop(self) -> None:
         super().stop()
@@ -47,13 +57,13 @@ class Processes(Workers):
             self._end(connection)
 
     def _in_process(self, source: Source, warnings: Warnings) -> Chunks:
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._start("spawn")
+        following = self._following.pop(source.identity, ())
+        sent_to = self._answering.pop(source.identity, None)
+        connection = sent_to or self._take_idle()
         try:
             self._check_stopped()
-            connection.send(source)
+            if not sent_to:
+                connection.send([source, *following])
             error = yield from receive(connection.recv, warnings)
         except (EOFError, OSError):
             self._check_stopped()
@@ -61,15 +71,24 @@ class Processes(Workers):
                 f"The worker on this file ended with status {self._end(connection)}, perhaps for "
                 "lack of memory."
             ) from None
-        self._idle.append(connection)
+        if following:
+            self._answering[following[0].identity] = connection
+        else:
+            self._idle.append(connection)
         if error:
             raise error
 
-    def _start(self, method: Literal["fork", "spawn"]) -> Connection:
+    def _take_idle(self) -> Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._start("spawn", self._model)
+
+    def _start(self, method: Literal["fork", "spawn"], model: Model | StoredModel) -> Connection:
         context = multiprocessing.get_context(method)
         ours, theirs = context.Pipe()
         with theirs:
-            arguments = theirs, self._task, self._model
+            arguments = theirs, self._task, model
             process = context.Process(target=_work, args=arguments, daemon=True)  # type: ignore[attr-defined]
             process.start()
         self._processes[ours] = process
@@ -83,14 +102,16 @@ class Processes(Workers):
         return process.exitcode
 
 
-def _work(connection: Connection, task: Task, model: StoredModel) -> None:
+def _work(connection: Connection, task: Task, model: Model | StoredModel) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     threading.Thread(target=_follow_parent, daemon=True).start()
-    work = partial(task, model.load("cpu", cores=1))
+    loaded = model if isinstance(model, Model) else model.load("cpu")
+    loaded.runner.workers = 1
     with suppress(EOFError, ConnectionError):
         while True:
-            for message in messages(work, connection.recv()):
-                connection.send(message)
+            for source in connection.recv():
+                for message in messages(partial(task, loaded), source):
+                    connection.send(message)
 
 
 def _follow_parent() -> None:
@@ -110,7 +131,7 @@ def local_workers(
     balanced = sum(sizes) >= jobs * max(PROCESS_BYTES, *sizes, 0)
     piped = any(source.is_pipe for source in sources)
     if loaded.runner.device == "cpu" and jobs > 1 and balanced and not piped:
-        with closing(Processes(task, model, jobs)) as workers:
+        with closing(Processes(task, model, loaded, jobs)) as workers:
             yield workers
     else:
         yield Workers(partial(task, loaded), jobs)

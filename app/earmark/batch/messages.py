@@ -1,4 +1,4 @@
-"""How a result travels from a worker process: chunks, and then its warnings or an error."""
+"""How a result travels from a worker process: chunks, the last with its warnings, or an error."""
 
 from collections.abc import Callable, Generator, Iterator
 
@@ -6,7 +6,7 @@ from earmark.batch.sources import Source
 from earmark.batch.workers import Warnings, Work
 from earmark.formats.spools import CHUNK_BYTES
 
-Message = bytes | Warnings | Exception
+Message = bytes | tuple[bytes, Warnings] | Exception
 
 
 def messages(work: Work, source: Source) -> Iterator[Message]:
@@ -21,8 +21,7 @@ def messages(work: Work, source: Source) -> Iterator[Message]:
     except Exception as error:
         yield error
     else:
-        yield bytes(joined)
-        yield warnings
+        yield bytes(joined), warnings
 
 
 def receive(
@@ -33,5 +32,6 @@ def receive(
         yield message
     if isinstance(message, Exception):
         return message
-    warnings += message
+    yield message[0]
+    warnings += message[1]
     return None

@@ -1,33 +1,47 @@
-"""Where a run keeps its results: a file for each recording, and a ledger of what each came from.
+"""Where a run writes its results: a file for each recording, and a ledger of what each came from.
 
 The ledger is what lets a run resume, and tells Earmark's files from ones that it must not replace.
 """
 
 import hashlib
 import os
-import shutil
-import sqlite3
-import threading
-import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import orjson
 
+from earmark.batch.ledger import Ledger
 from earmark.batch.sources import STDIN, Source, absolute, display, in_bucket, is_folder
 from earmark.batch.workers import Chunks, Warnings
-from earmark.errors import Conflict, InvalidInput, Unavailable
+from earmark.errors import Conflict, InvalidInput
 from earmark.formats.spools import CHUNK_BYTES, ByteSpool
 
 FILE_SUFFIXES = (".json", ".ndjson", ".csv", ".tsv", ".txt")  # which no new folder should have
-KEPT_SECONDS = 30 * 24 * 3600  # for an unfinished run that prints its results
+TABLE = """results (
+    name BLOB, digest TEXT, recording BLOB, origin TEXT, warnings BLOB, UNIQUE (name, digest)
+)"""
 
 
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+class Results(Protocol):
+    """Threads may share it."""
+
+    resumable: bool
+
+    def finished(self, source: Source) -> Warnings | None:
+        """The warnings of a result that is up to date, or None if it has to be made."""
+
+    def read(self, source: Source) -> Chunks: ...
+
+    def keep(self, source: Source, chunks: Iterable[bytes], warnings: Warnings) -> Chunks:
+        """Takes all the chunks at once, and returns a way to read them again."""
+
+    def drop_stale(self, source: Source) -> None:
+        """For a recording that failed: what it gave before must not pass for its result."""
+
+    def close(self, *, complete: bool) -> None: ...
 
 
 def _digest(path: Path) -> str | None:
@@ -60,55 +74,31 @@ def drain(result: ByteSpool) -> Chunks:
 class _Entry(NamedTuple):
     digest: str  # of the result as it was written
     recording: bytes
-    origin: str  # stands for the recipe and the recording's state
+    origin: str
     warnings: bytes
 
 
-class Results:
-    """`recipe` stands for all but the recording that a result depends on. Threads may share it."""
-
+class Folder:
     resumable = True
 
     def __init__(self, folder: Path, recipe: str, name: Callable[[Source], str]) -> None:
-        self.folder, self._recipe, self._name = folder, recipe, name
+        self._folder, self._name = folder, name
         self._scratch = folder / ".earmark" / "partial"
         self._scratch.mkdir(parents=True, exist_ok=True)
-        ledger = self._scratch.parent / "ledger.db"
-        self._ledger = sqlite3.connect(ledger, 0, isolation_level=None, check_same_thread=False)
-        self._lock = threading.Lock()
-        try:
-            self._ledger.executescript(
-                """PRAGMA locking_mode = EXCLUSIVE;
-                PRAGMA journal_mode = WAL;
-                PRAGMA synchronous = NORMAL;
-                BEGIN EXCLUSIVE;
-                CREATE TABLE IF NOT EXISTS results (
-                    name BLOB, digest TEXT, recording BLOB, origin TEXT, warnings BLOB,
-                    UNIQUE (name, digest)
-                );
-                COMMIT"""
-            )
-        except sqlite3.Error as error:
-            self._ledger.close()
-            raise Conflict(
-                f"The ledger in {self._scratch.parent} cannot be opened ({error}). If another run "
-                "is writing there, wait for it. Otherwise choose another folder."
-            ) from error
+        self._ledger = Ledger(self._scratch.parent, TABLE, recipe)
         self._clear_scratch()
 
     def path(self, source: Source) -> Path:
-        return self.folder / self._name(source)
+        return self._folder / self._name(source)
 
     def finished(self, source: Source) -> Warnings | None:
-        """The warnings of a result that is up to date, or None if it has to be made.
-
-        Raises `Conflict` where that would replace a file that Earmark did not write just so.
-        """
+        """Raises `Conflict` where making it would replace a file that Earmark did not write."""
         path = self.path(source)
         if (digest := _digest(path)) is None:
             return None
         query = f"SELECT {', '.join(_Entry._fields)} FROM results WHERE name = ? ORDER BY rowid"
-        entries = [_Entry(*row) for row in self._execute(query, os.fsencode(self._name(source)))]
+        rows = self._ledger.execute(query, os.fsencode(self._name(source)))
+        entries = [_Entry(*row) for row in rows]
         entry = next((each for each in entries if each.digest == digest), None)
         if not entries:
             why = "was not written by Earmark"
@@ -116,7 +106,7 @@ class Results:
             return None
         elif (known := entry or entries[-1]).recording != source.identity:
             why = f"belongs to another recording, {known.recording.decode(errors='replace')}"
-        elif known.origin == self._origin(source):  # edited or not
+        elif known.origin == self._ledger.origin(source):  # edited or not
             return Warnings(orjson.loads(known.warnings))
         elif entry:
             return None
@@ -138,10 +128,10 @@ class Results:
                     file.write(chunk)
                     digest.update(chunk)
             if self.finished(source) is None:  # again, as much time may have passed
-                origin = self._origin(source)
+                origin = self._ledger.origin(source)
                 entry = _Entry(digest.hexdigest(), source.identity, origin, orjson.dumps(warnings))
                 query = "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)"
-                self._execute(query, os.fsencode(self._name(source)), *entry)
+                self._ledger.execute(query, os.fsencode(self._name(source)), *entry)
                 (path := self.path(source)).parent.mkdir(parents=True, exist_ok=True)
                 scratch.replace(path)
         except BaseException:
@@ -150,7 +140,6 @@ class Results:
         return self.read(source)
 
     def drop_stale(self, source: Source) -> None:
-        """For a recording that failed: what it gave before must not pass for its result."""
         with suppress(Conflict, OSError):
             if self.finished(source) is None:
                 self.path(source).unlink()
@@ -159,42 +148,12 @@ class Results:
         self._clear_scratch()
         self._ledger.close()
 
-    def _execute(self, query: str, *values: object) -> list[Any]:
-        try:
-            with self._lock:
-                return self._ledger.execute(query, values).fetchall()
-        except sqlite3.Error as error:
-            raise Unavailable(f"The ledger in {self._scratch.parent} failed: {error}.") from error
-
     def _clear_scratch(self) -> None:
         for path in self._scratch.glob("*"):
             path.unlink()
 
-    def _origin(self, source: Source) -> str:
-        return _hash(self._recipe, str(source.path), source.stamp)
 
-
-class Cache(Results):
-    """For results that are printed. They are kept only until their run is complete, and only
-    while there is room: printing does not depend on it."""
-
-    def keep(self, source: Source, chunks: Iterable[bytes], warnings: Warnings) -> Chunks:
-        result = spool(chunks)
-        try:
-            kept = super().keep(source, result.chunks(), warnings)
-        except (OSError, Unavailable):
-            self.resumable = False
-            return drain(result)
-        result.clear()
-        return kept
-
-    def close(self, *, complete: bool) -> None:
-        super().close(complete=complete)
-        if complete:
-            shutil.rmtree(self.folder, ignore_errors=True)
-
-
-def in_folder(folder: Path, recipe: str, paths: Sequence[Path], suffix: str) -> Results:
+def in_folder(folder: Path, recipe: str, paths: Sequence[Path], suffix: str) -> Folder:
     """The results lie as the recordings do, below the folder that they all have in common."""
     if any(path == STDIN or path.is_fifo() for path in paths):
         raise InvalidInput("A pipe has no name to give its result. Redirect the output instead.")
@@ -208,18 +167,4 @@ def in_folder(folder: Path, recipe: str, paths: Sequence[Path], suffix: str) -> 
     root = os.path.commonpath(
         [absolute(path if is_folder(path) else path.parent) for path in paths]
     )
-    return Results(folder, recipe, lambda source: f"{source.path.relative_to(root)}{suffix}")
-
-
-def in_cache(cache: Path, recipe: str, paths: Sequence[Path]) -> Results | None:
-    """A folder for this very command."""
-    try:
-        cache.mkdir(0o700, parents=True, exist_ok=True)
-        for old in cache.glob("*/"):
-            with suppress(FileNotFoundError):
-                if time.time() - old.stat().st_mtime > KEPT_SECONDS:
-                    shutil.rmtree(old)
-        folder = cache / _hash(recipe, [*map(absolute, paths)])
-        return Cache(folder, recipe, lambda source: _hash(str(source.typed), source.identity))
-    except (OSError, Conflict):  # it is read-only or full, or the same command is running
-        return None
+    return Folder(folder, recipe, lambda source: f"{source.path.relative_to(root)}{suffix}")

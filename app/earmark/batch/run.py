@@ -1,6 +1,6 @@
 """Taking many recordings through the workers, past the bad ones and the ones already done."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
@@ -12,6 +12,8 @@ from earmark.batch.workers import Chunks, Warnings, Workers, is_disk_full
 from earmark.errors import Unavailable
 
 FATAL_CODES = {"unauthorized", "forbidden", "model_not_found", "unknown_label"}
+GROUP_BYTES = 4 << 20
+GROUPS_PER_JOB = 16  # at least, so that the jobs end together
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Run:
         return bool(self._results and self._results.resumable)
 
     def outcomes(self, advance: Callable[[], object]) -> Iterator[Outcome]:
-        """In the order of the sources. Each is kept, and `advance` called, as soon as it ends."""
+        """In the order of the sources. Each is kept as soon as it ends. `advance` counts them."""
         streams = len(self.sources) == 1 and not self.resumable
         for outcome in [self._stream(*self.sources)] if streams else self._in_order(advance):
             yield outcome
@@ -78,30 +80,58 @@ class Run:
         return outcome
 
     def _in_order(self, advance: Callable[[], object]) -> Iterator[Outcome]:
-        unstarted, ended = enumerate(self.sources), SimpleQueue[Future[Outcome]]()
-        running: dict[Future[Outcome], int] = {}
-        waiting: dict[int, Outcome] = {}
-        for wanted in range(len(self.sources)):
+        share = len(self.sources) // (GROUPS_PER_JOB * self._workers.jobs)
+        groups = _groups(self.sources, min(self._workers.group_files, share))
+        unstarted, ended = enumerate(groups), SimpleQueue[Future[list[Outcome]]]()
+        running: dict[Future[list[Outcome]], int] = {}
+        waiting: dict[int, list[Outcome]] = {}
+        for wanted in range(len(groups)):
             while wanted not in waiting:
                 in_memory = len(running) + (0 if self.resumable else len(waiting))
-                for index, source in islice(unstarted, max(0, 4 * self._workers.jobs - in_memory)):
-                    running[future := self._threads.submit(self._outcome, source)] = index
+                for index, group in islice(unstarted, max(0, 4 * self._workers.jobs - in_memory)):
+                    running[future := self._threads.submit(self._outcomes, group)] = index
                     future.add_done_callback(ended.put)
                 future = ended.get()
-                waiting[running.pop(future)] = future.result()
-                advance()
-            yield waiting.pop(wanted)
+                waiting[running.pop(future)] = outcomes = future.result()
+                for _ in outcomes:
+                    advance()
+            yield from waiting.pop(wanted)
 
-    def _outcome(self, source: Source) -> Outcome:
-        outcome, results = Outcome(source), self._results
+    def _outcomes(self, group: Sequence[Source]) -> list[Outcome]:
+        outcomes = [self._attempt(self._resume, Outcome(source)) for source in group]
+        new = [outcome for outcome in outcomes if not (outcome.resumed or outcome.failure)]
+        self._workers.expect([outcome.source for outcome in new])
+        for outcome in new:
+            self._attempt(self._make, outcome)
+        return outcomes
+
+    def _attempt(self, step: Callable[[Outcome], None], outcome: Outcome) -> Outcome:
         try:
-            if results and (warnings := results.finished(source)) is not None:
-                return Outcome(source, results.read(source), warnings, resumed=True)
-            chunks = self._workers.run(source, warnings := outcome.warnings)
-            kept = results and results.keep(source, chunks, warnings)
-            outcome.chunks = kept or drain(spool(chunks))
+            step(outcome)
         except Exception as error:
             outcome.fail(error)
-            if results:
-                results.drop_stale(source)
+            if self._results:
+                self._results.drop_stale(outcome.source)
         return outcome
+
+    def _resume(self, outcome: Outcome) -> None:
+        if self._results and (warnings := self._results.finished(outcome.source)) is not None:
+            outcome.chunks = self._results.read(outcome.source)
+            outcome.warnings, outcome.resumed = warnings, True
+
+    def _make(self, outcome: Outcome) -> None:
+        source, warnings, results = outcome.source, outcome.warnings, self._results
+        chunks = self._workers.run(source, warnings)
+        outcome.chunks = results.keep(source, chunks, warnings) if results else drain(spool(chunks))
+
+
+def _groups(sources: Sequence[Source], most: int) -> list[list[Source]]:
+    """Small recordings that follow each other share a group. A large one has its own."""
+    groups: list[list[Source]] = []
+    for source in sources:
+        last = groups[-1] if groups else []
+        if 0 < len(last) < most and sum(each.size for each in (*last, source)) <= GROUP_BYTES:
+            last.append(source)
+        else:
+            groups.append([source])
+    return groups

@@ -100,8 +100,8 @@ def find(paths: Sequence[Path], stack: ExitStack) -> Found:
     def fail(typed: Path, error: OSError) -> None:
         failures.append(Failure.of(typed, error))
 
-    def add(typed: Path, *, named: bool) -> None:
-        if (identity := os.fsencode(os.path.realpath(typed))) in sources:
+    def add(typed: Path, real: str, *, named: bool) -> None:
+        if (identity := os.fsencode(real)) in sources:
             return
         try:
             if typed != STDIN and stat.S_ISREG((status := typed.stat()).st_mode):
@@ -135,10 +135,12 @@ def find(paths: Sequence[Path], stack: ExitStack) -> Found:
         elif typed.parts and typed.parts[0].lower() in URLS:
             raise InvalidInput("A URL is not a recording. Download it, or use `earmark listen`.")
         elif not typed.is_dir():
-            add(typed, named=True)
-        elif found := [path for path in walk(typed, fail) if path.suffix.lower() not in TABLES]:
-            for path in found:
-                add(path, named=False)
+            add(typed, os.path.realpath(typed), named=True)
+        elif found := [
+            each for each in walk(typed, fail).items() if each[0].suffix.lower() not in TABLES
+        ]:
+            for path, real in found:
+                add(path, real, named=False)
         elif not failures or failures[-1].typed != typed:
             failures.append(Failure(typed, "The folder holds no recordings."))
     return Found(paths, list(sources.values()), failures)

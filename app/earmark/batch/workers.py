@@ -2,7 +2,7 @@
 
 import errno
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing
 from typing import TYPE_CHECKING
@@ -25,9 +25,14 @@ Task = Callable[["Model", Source, Warnings], Chunks]
 class Workers:
     """Up to `jobs` threads may call `run` at once. This class works in those threads."""
 
+    group_files = 1  # how many small recordings one thread should take at a time
+
     def __init__(self, work: Work, jobs: int) -> None:
         self.jobs, self._work = jobs, work
         self._stopped = threading.Event()
+
+    def expect(self, sources: Sequence[Source]) -> None:
+        """This thread will now `run` each of these, in order."""
 
     def run(self, source: Source, warnings: Warnings) -> Chunks:
         self._check_stopped()

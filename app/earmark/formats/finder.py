@@ -133,7 +133,7 @@ class Finder:
             self.repeats[link] = first
             self.skipped[link] = f"It is another name for {first}, which is used once."
 
-        return walk(self.root, unreadable, repeated)
+        return list(walk(self.root, unreadable, repeated))
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
