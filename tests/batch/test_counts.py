@@ -1,8 +1,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from tests.support import sounds
 from tests.support.archives import record, report, run, tone_model
 from tests.support.browser import chromium, new_page, overflows
 
@@ -116,3 +118,11 @@ def test_namesakes_from_two_days_are_not_taken_for_one_recording():
     result("x/a.wav", "2026-05-01T05:00:00", 60)
     result("x/a.wav", "2026-05-02T05:00:00", 60)
     assert "different results" in run("summarize", "results.json", status=1).stderr
+
+
+def test_a_triggered_recorder_counts_the_hours_that_it_listened():
+    half_hour = sounds.marker(1800 * 16000 // 256)
+    samples = np.concatenate([half_hour, sounds.sound(1.024, 16000), half_hour])
+    Path("20260501_050000T.flac").write_bytes(sounds.written(samples, "FLAC", rate=16000))
+    run("classify", "20260501_050000T.flac", *tone_model(), "--output", "out")
+    assert rows("out", "--label", "a")[0][4] == pytest.approx(3601.024 / 3600, abs=1e-6)

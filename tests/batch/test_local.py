@@ -127,6 +127,7 @@ def test_a_name_gives_the_start_time_and_an_option_its_zone():
     record(DATED)
     (response,) = responses(DATED, "--timezone", "Europe/Oslo")
     assert response["audio"]["start_time"] == "2026-05-01T05:30:00.000+02:00"
+    assert response["audio"]["end_time"] == "2026-05-01T05:30:02.000+02:00"
 
 
 def test_stdin_and_names_that_are_not_utf8():

@@ -65,6 +65,7 @@ class Audio(BaseModel):
     channels: int
     complete: bool = Field(description="False for a damaged or cut-off file; see `warnings`")
     start_time: datetime | None = Field(None, description="When the recording began, if known")
+    end_time: datetime | None = Field(None, description="When it ended, with any time skipped")
 
 
 class Scored(BaseModel):

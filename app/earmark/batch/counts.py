@@ -124,7 +124,7 @@ class Counts:
                 at = until
         for label, moment in recording.events:
             site.events[label][hour(moment)] += 1
-            site.seconds[hour(moment)] += 0  # a triggered recorder's clock runs on between sounds
+            site.seconds[hour(moment)] += 0  # so that no event is left without a row
 
     def _named(self) -> dict[str, Site]:
         """By what is left of their folders below the one that they share."""

@@ -37,7 +37,7 @@ def as_events(table: Table) -> Table:
 class Recorded(NamedTuple):
     file: str
     start_time: datetime | None
-    duration: float
+    duration: float  # by the clock, so with the time that a triggered recorder skipped
     events: tuple[tuple[str, datetime | None], ...]  # each one's label and start, in order
 
 
@@ -62,11 +62,14 @@ def _recorded(summary: Record, events: list[Record], path: Path) -> Recorded:
         return datetime.fromisoformat(text) if (text := document.get("start_time")) else None
 
     audio = summary["audio"]
-    if not 0 <= audio["duration"] <= 100 * AudioLimits.max_seconds:
+    start, duration = clock(audio), audio["duration"]
+    if start and "end_time" in audio:
+        duration = (datetime.fromisoformat(audio["end_time"]) - start).total_seconds()
+    if not 0 <= duration <= 100 * AudioLimits.max_seconds:
         raise ValueError
     in_order = sorted(events, key=lambda event: (event["start"], event["label"]))
     starts = tuple((str(event["label"]), clock(event)) for event in in_order)
-    return Recorded(str(summary.get("file", path)), clock(audio), audio["duration"], starts)
+    return Recorded(str(summary.get("file", path)), start, duration, starts)
 
 
 def _documents(path: Path) -> Iterator[Record]:

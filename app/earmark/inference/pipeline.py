@@ -112,10 +112,11 @@ class Pipeline:
         return self._advance(self._resampler.flush(), cut=True, last=True)
 
     def summary(self, model: ModelId, info: AudioInfo) -> Summary:
-        started_at = self._clock.started_at
-        audio = Audio(
-            rounded(info.duration), info.sample_rate, info.channels, info.complete, started_at
-        )
+        start, end = self._clock.started_at, None
+        if start:
+            end = replace(info, started_at=start).clock_time(info.duration)
+        duration = rounded(info.duration)
+        audio = Audio(duration, info.sample_rate, info.channels, info.complete, start, end)
         label, named, unknown = None, {}, 1.0
         if self._aggregator.frames:
             values, unknown, ranking, chosen = self._aggregator.result()

@@ -33,6 +33,7 @@ class Audio:
     channels: int
     complete: bool  # False for a damaged or cut-off file
     start_time: datetime | None
+    end_time: datetime | None = None  # counts the time that a triggered recorder skipped
 
 
 @dataclass
