@@ -116,7 +116,9 @@ def _take(buffer: BlockBuffer) -> Generator[tuple[Floats, int], None, None]:
     buffer.flush()
     while buffer.ready:
         block = buffer.ready.pop(0)
-        yield downmix(np.nan_to_num(block.channels).clip(-LOUDEST, LOUDEST)), block.sample_rate
+        channels = block.channels.clip(-LOUDEST, LOUDEST)
+        channels[np.isnan(channels)] = 0  # np.nan_to_num would cost more than decoding
+        yield downmix(channels), block.sample_rate
 
 
 def parse_sources(
