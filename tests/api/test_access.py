@@ -106,7 +106,7 @@ def test_a_key_that_is_limited_to_a_model_neither_uses_nor_sees_others(closed):
         stream(closed, additional_headers=headers).__enter__()
     with stream(closed, "sample_rate=8000&model=own", additional_headers=headers):
         loaded = closed.client.get("/status", headers=headers).json()["loaded"]
-    assert loaded == [{"name": "own", "version": 1}]
+    assert [(each["name"], each["version"]) for each in loaded] == [("own", 1)]
     problem(closed.client.get("/metrics", headers=headers), 403, "model_not_allowed")
 
 

@@ -102,7 +102,7 @@ def test_a_short_clip_takes_one_slice_on_one_thread(scheduler, gate):
     gate.set()
     job = Job(scheduler, "a", Gated(gate))
     job.start(recording(job, 1, []))
-    assert (job.next_slice().result(60), job.finished) == (b"\0", True)
+    assert (job.next_bytes().result(60), job.finished) == (b"\0", True)
     assert len(job.runner.begun) == 1
 
 
@@ -111,16 +111,12 @@ def test_a_long_recording_fills_its_threads_and_decodes_no_further(gate):
         job, closed = Job(scheduler, "a", Gated(gate)), []
         job.usage.seconds = LONG_SECONDS
         job.start(recording(job, 9, closed))
-        for _ in range(3):
-            assert job.next_slice().result(60) == b""
+        ready = job.next_bytes()
         eventually(lambda: len({thread for _, thread in job.runner.begun}) == 3)
-        waiting = job.next_slice()
-        assert not (waiting.running() or waiting.done())
+        assert len(job._queued) == 3
         gate.set()
-        ready = waiting.result(60)
-        while not job.finished:
-            ready += job.next_slice().result(60)
-        assert (ready, len(job.runner.begun), closed) == (bytes(range(9)), 9, [True])
+        assert ready.result(60) == bytes(range(9))
+        assert (job.finished, len(job.runner.begun), closed) == (True, 9, [True])
 
 
 def test_a_worker_uses_idle_cores_and_always_has_its_own(gate):
@@ -145,11 +141,12 @@ def test_a_closed_job_drops_what_it_has_queued(scheduler, gate):
     busy = [scheduler.submit(usage(scheduler, seconds=0.1), gate.wait, Future()) for _ in range(2)]
     job, closed = Job(scheduler, "a", Gated(gate)), []
     job.start(recording(job, 9, closed))
-    job.next_slice().result(60)
+    ready = job.next_bytes()
+    eventually(lambda: job._queued)
     job.close()
     gate.set()
     assert scheduler.submit(job.usage, lambda: busy, Future()).result(60)
-    assert (job.runner.begun, closed) == ([], [True])
+    assert (ready.result(60), job.runner.begun, closed) == (b"", [], [True])
 
 
 def test_a_clients_long_recordings_wait_in_line_and_its_short_ones_do_not(scheduler, monkeypatch):
@@ -157,8 +154,8 @@ def test_a_clients_long_recordings_wait_in_line_and_its_short_ones_do_not(schedu
 
     def begin(client, is_long):
         job = Job(scheduler, client, None, most_open=2)
-        job.start(job.join_line(lambda: is_long))
-        job.next_slice().result(60)
+        job.start(each for part in (job.join_line(lambda: is_long), [b"a", b""]) for each in part)
+        job.next_bytes().result(60)
         return job
 
     own = [begin("a", is_long) for is_long in (True, True, True, True, False)]
@@ -172,7 +169,7 @@ def test_a_job_with_nothing_to_score_pauses_when_its_time_is_up(scheduler, monke
     monkeypatch.setattr(jobs, "SLICE_SECONDS", 0)
     job = Job(scheduler, "a", None)
     job.start(chunk for chunk in (b"a", b"b", b"", b"c"))
-    assert [(job.next_slice().result(60), job.finished) for _ in "12"] == [
+    assert [(job.next_bytes().result(60), job.finished) for _ in "12"] == [
         (b"ab", False),
         (b"c", True),
     ]
@@ -189,7 +186,7 @@ def test_a_failed_job_frees_its_upload_without_the_collector(scheduler):
     del upload
     gc.disable()
     try:
-        assert isinstance(job.next_slice().exception(60), ValueError)
+        assert isinstance(job.next_bytes().exception(60), ValueError)
         eventually(lambda: reference() is None, 10)
     finally:
         gc.enable()

@@ -115,7 +115,7 @@ async def _promote(request: Request, name: str, body: Promotion) -> Change:
 async def upload_version(request: Request, service: TheService, name: Name) -> Version:
     """Add a version. A new model's first one becomes `production`."""
     async with Upload(service, archive.MAX_BUNDLE_BYTES, "a bundle") as upload:
-        file = await upload.read(request.scope, request.receive)
+        file = await upload.read_without_slot(request)
         bundle = await run_in_threadpool(archive.read_zip, file)
     return await _checked(request, service.registry.publish, name, bundle)
 

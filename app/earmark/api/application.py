@@ -10,6 +10,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from prometheus_client import REGISTRY
 from starlette.routing import Route, WebSocketRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from earmark.api import admin, health, models, openapi
 from earmark.api.access import Access
@@ -27,7 +28,7 @@ from earmark.serving.service import Service
 
 def create_app(
     service: Service, log: Log, supervisor: SupervisorLink | None, bound_to: str
-) -> FastAPI:
+) -> ASGIApp:
     """The app closes the service when it shuts down."""
 
     @asynccontextmanager
@@ -36,15 +37,18 @@ def create_app(
         service.close()
 
     access = Access(service.settings, service.pool, bound_to)
+    uploads: dict[str, ASGIApp] = {
+        "/classify": Classify(service, access),
+        "/embed": Embed(service, access),
+        "/huggingface": HuggingFace(service, access),
+    }
     app = FastAPIOffline(  # /docs shares an origin with the console's keys: no script from a CDN
         title="Earmark",
         version=version("earmark"),
         description=openapi.DESCRIPTION,
         lifespan=lifespan,
         routes=[
-            Route("/classify", Classify(service, access), methods=["POST"]),
-            Route("/embed", Embed(service, access), methods=["POST"]),
-            Route("/huggingface", HuggingFace(service, access), methods=["POST"]),
+            *(Route(path, upload, methods=["POST"]) for path, upload in uploads.items()),
             WebSocketRoute("/stream", Stream(service, access)),
         ],
         generate_unique_id_function=lambda route: route.name,
@@ -65,12 +69,19 @@ def create_app(
 
     translate_framework_errors(app)
     app.add_middleware(RequestMiddleware, log=log)
-    if access.origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=access.origins,
-            allow_methods=["*"],
-            allow_headers=["*"],
-            expose_headers=["Retry-After", "X-Request-ID"],
-        )
-    return app
+    direct = {("POST", path): RequestMiddleware(upload, log) for path, upload in uploads.items()}
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        """Uploads have no use for the framework's own layers, and so go past them."""
+        target = direct.get((scope.get("method", ""), scope.get("path", "")), app)
+        await target(scope, receive, send)
+
+    if not access.origins:
+        return route
+    return CORSMiddleware(
+        route,
+        allow_origins=access.origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["Retry-After", "X-Request-ID"],
+    )

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from starlette.types import Message, Receive, Scope, Send
@@ -94,21 +95,17 @@ class _Client:
 
     def __init__(self, slot: Slot, receive: Receive, send: Send, stall_seconds: float) -> None:
         self.slot, self._receive, self._send = slot, receive, send
-        self._stall_seconds = stall_seconds
+        self._stalled = partial(stalled, stall_seconds)
 
     async def receive(self) -> Message:
-        with self.slot.waiting():
+        with self.slot.waiting(partial(self._stalled, "sent nothing")):
             message = await self._receive()
         self._count(message)
         return message
 
     async def send(self, message: Message) -> None:
-        try:
-            with self.slot.waiting():
-                async with asyncio.timeout(self._stall_seconds):
-                    await self._send(message)
-        except TimeoutError:
-            raise stalled(self._stall_seconds, "read nothing") from None
+        with self.slot.waiting(partial(self._stalled, "read nothing")):
+            await self._send(message)
         self._count(message)
 
     async def end_on_disconnect(self) -> None:

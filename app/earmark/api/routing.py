@@ -51,7 +51,7 @@ class AdminRoute(APIRoute):
 async def _as_json(request: Request) -> Request:
     """With its body bounded, and taken as JSON whatever it is called: `curl -d` says "form"."""
     async with Upload(request.app.state.service, MAX_JSON_BYTES, "a JSON body") as upload:
-        body = (await upload.read(request.scope, request.receive)).read()
+        body = (await upload.read_without_slot(request)).read()
 
     async def receive() -> Message:
         return {"type": "http.request", "body": body}

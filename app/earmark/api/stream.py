@@ -5,6 +5,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from functools import partial
 
 from starlette.types import Receive, Scope, Send
 
@@ -66,9 +67,10 @@ class Stream:
             job = service.new_job(slot.client, live.model)
             service.admission.end_outdated_streams()
             await socket.accept()
+            sent_nothing = partial(stalled, service.settings.stall_seconds, "sent nothing")
             while True:
                 began, seconds = time.monotonic(), live.seconds
-                with slot.waiting():
+                with slot.waiting(sent_nothing):
                     data = await socket.receive()
                 job.usage.rest(time.monotonic() - began)
                 if isinstance(data, str):
@@ -149,11 +151,7 @@ class _Socket:
             await self._post(type="websocket.accept", subprotocol=chosen, headers=headers)
 
     async def receive(self) -> bytes | str:
-        try:
-            async with asyncio.timeout(self._stall_seconds):
-                message = await self._receive()
-        except TimeoutError:
-            raise stalled(self._stall_seconds, "sent nothing") from None
+        message = await self._receive()
         if message["type"] == "websocket.disconnect":
             raise ConnectionError
         return message.get("text") or message.get("bytes") or b""

@@ -7,7 +7,8 @@ from typing import BinaryIO, Self
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
-from starlette.types import Receive, Scope
+from starlette.requests import Request
+from starlette.types import Message, Receive, Scope
 
 from earmark.api.problems import HttpError, client_gone
 from earmark.api.queries import ClassifyQuery
@@ -16,6 +17,7 @@ from earmark.serving.admission import check_disk
 from earmark.serving.service import Service
 
 MEMORY_BYTES = 2 << 20
+WRITE_BYTES = 1 << 20  # of a larger upload: one such part is written while the next is received
 FORM_BYTES = 1 << 16  # allowed for what a form puts around its file
 MAX_FIELDS = 100
 
@@ -40,6 +42,7 @@ class Upload:
         self._pieces: Pieces = []
         self._spool: BinaryIO | None = None
         self._spooled_bytes = 0
+        self._writing: asyncio.Future[None] | None = None
         self.name: str | None = None  # the form's name for the file, once it is read
 
     async def __aenter__(self) -> Self:
@@ -47,10 +50,23 @@ class Upload:
 
     async def __aexit__(self, *_: object) -> None:
         self._pieces.clear()
+        if self._writing:
+            self._writing.cancel()
         if self._spool:
             await asyncio.to_thread(self._spool.close)  # freeing gigabytes takes a while
 
+    async def read_without_slot(self, request: Request) -> BinaryIO:
+        async def receive() -> Message:
+            try:
+                async with asyncio.timeout(self._settings.stall_seconds):
+                    return await request.receive()
+            except TimeoutError:
+                raise stalled(self._settings.stall_seconds, "sent nothing") from None
+
+        return await self.read(request.scope, receive)
+
     async def read(self, scope: Scope, receive: Receive) -> BinaryIO:
+        """`receive` must give up on a client that stalls."""
         content_type = scope["state"]["headers"].get(b"content-type", b"")
         is_form = content_type[:19].lower() == b"multipart/form-data"
         form = _Form(content_type, self._pieces) if is_form else None
@@ -63,11 +79,7 @@ class Upload:
 
         received = flushed = 0
         while True:
-            try:
-                async with asyncio.timeout(self._settings.stall_seconds):
-                    message = await receive()
-            except TimeoutError:
-                raise stalled(self._settings.stall_seconds, "sent nothing") from None
+            message = await receive()
             if message["type"] == "http.disconnect":
                 raise client_gone()
             if (received := received + len(message["body"])) > allowed:
@@ -76,8 +88,8 @@ class Upload:
             if not message["more_body"]:
                 scope["state"]["body_read"] = True
                 break
-            if received - flushed > MEMORY_BYTES:
-                await asyncio.to_thread(self._flush)
+            if received > MEMORY_BYTES and received - flushed > WRITE_BYTES:
+                await self._start_writing()
                 flushed = received
 
         if form:
@@ -85,20 +97,28 @@ class Upload:
             self.name = form.file_name
         if self._spooled_bytes + sum(map(len, self._pieces)) > self._max_bytes:
             raise self._too_large()
-        if self._spool:
-            await asyncio.to_thread(self._flush)
+        if flushed:
+            await (await self._start_writing())
+            assert self._spool
             self._spool.seek(0)
             return self._spool
         file = io.BytesIO(b"".join(self._pieces))
         self._pieces.clear()
         return file
 
-    def _flush(self) -> None:
+    async def _start_writing(self) -> asyncio.Future[None]:
+        if self._writing:
+            await self._writing
+        pieces, self._pieces[:] = self._pieces.copy(), []
+        self._spooled_bytes += sum(map(len, pieces))
+        self._writing = asyncio.get_running_loop().run_in_executor(None, self._write, pieces)
+        return self._writing
+
+    def _write(self, pieces: Pieces) -> None:
         check_disk(MEMORY_BYTES, self._settings.min_free_disk_bytes)
         self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
-        self._spooled_bytes += sum(map(self._spool.write, self._pieces))
+        self._spool.writelines(pieces)
         self._spool.flush()
-        self._pieces.clear()
 
     def _too_large(self) -> LimitExceeded:
         return LimitExceeded(

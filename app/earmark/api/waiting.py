@@ -58,8 +58,8 @@ async def running(job: Job, chunks: Chunks) -> AsyncIterator[None]:
 
 
 async def next_bytes(job: Job) -> bytes:
-    """Runs slices until there is something to send, or the job is finished."""
-    while not (ready := await asyncio.wrap_future(job.next_slice())) and not job.finished:
+    """Waits until there is something to send, or the job is finished."""
+    while not (ready := await asyncio.wrap_future(job.next_bytes())) and not job.finished:
         while job.is_in_line:
             await asyncio.sleep(RETRY_SECONDS)
     return ready

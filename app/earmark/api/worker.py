@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 # libuv accepts one connection from each socket on each pass of the loop. With a single socket, an
 # overload waits in the backlog to be refused, and a probe behind it takes five times as long.
 LISTENER_COPIES = 8
+TICK_SECONDS = 0.1
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, or it would reuse a connection as it closes
 
 
@@ -115,16 +116,11 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        self._tick()
         if supervisor := self._supervisor:
             supervisor.channel.setblocking(False)
             asyncio.get_running_loop().add_reader(supervisor.channel, self._receive, supervisor)
             supervisor.report_started(self._service.pool.state, self.stop)
-
-    async def on_tick(self, counter: int) -> bool:
-        """Ten times a second."""
-        self._record.ticked_at = time.monotonic()
-        self._service.admission.end_lost()
-        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         if supervisor := self._supervisor:
@@ -132,6 +128,12 @@ class _Server(uvicorn.Server):
             supervisor.channel.close()
             await asyncio.gather(*self._connecting)
         await super().shutdown(sockets)
+
+    def _tick(self) -> None:
+        """Unlike uvicorn's own, it goes on while the server drains."""
+        asyncio.get_running_loop().call_later(TICK_SECONDS, self._tick)
+        self._record.ticked_at = time.monotonic()
+        self._service.admission.end_lost_and_stalled()
 
     def _receive(self, supervisor: SupervisorLink) -> None:
         try:

@@ -34,17 +34,20 @@ class Slot:
     model: ModelId | None = None
     is_silent: bool = False  # a stream whose microphone seems dead
     _lag_seconds: float = 0
+    stall: tuple[float, Reason] | None = None  # since when it waits, and its error if that lasts
     record: SlotRecord = field(default_factory=SlotRecord)  # shared while the slot is held
 
     @contextmanager
-    def waiting(self) -> Iterator[None]:
+    def waiting(self, stalled: Reason | None = None) -> Iterator[None]:
         """For the client to send or to read."""
-        self.record.behind_since = behind_since = time.monotonic() - self._lag_seconds
+        began = time.monotonic()
+        self.record.behind_since = began - self._lag_seconds
+        self.stall = stalled and (began, stalled)
         try:
             yield
         finally:
-            self.record.behind_since = math.inf
-            self._lag_seconds = time.monotonic() - behind_since
+            self.record.behind_since, self.stall = math.inf, None
+            self._lag_seconds += time.monotonic() - began
 
     def progressed(self, seconds: float) -> None:
         """The client did what is worth this much waiting. Nothing can be saved up for later."""
@@ -122,13 +125,18 @@ class Admission:
     def __init__(self, settings: Settings, shared: Shared) -> None:
         self.requests = Slots(shared.requests, shared.index, "requests", UPLOAD_PATIENCE_SECONDS)
         self.streams = Slots(shared.streams, shared.index, "streams", STREAM_PATIENCE_SECONDS)
-        self._max_models = settings.max_models
+        self._max_models, self._stall_seconds = settings.max_models, settings.stall_seconds
         streams = self.streams.held
         metrics.SILENT_STREAMS.set_function(lambda: sum(slot.is_silent for slot in streams.copy()))
 
-    def end_lost(self) -> None:
-        self.requests.end_lost()
-        self.streams.end_lost()
+    def end_lost_and_stalled(self) -> None:
+        """Called several times a second, which costs less than a timer for each read and write."""
+        now = time.monotonic()
+        for slots in (self.requests, self.streams):
+            slots.end_lost()
+            for slot in slots.held:
+                if slot.stall and now - slot.stall[0] > self._stall_seconds:
+                    slot.end(slot.stall[1])
 
     def versions_in_use(self) -> set[ModelId]:
         slots = self.requests.held.copy() | self.streams.held.copy()  # any thread may ask

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from earmark.runtime.scoring import Pending, Runner, Scores, Span
-from earmark.serving.scheduler import Scheduler
+from earmark.serving.scheduler import Scheduler, Unfinished
 
 Chunks = Generator[bytes, None, None]  # an empty chunk marks a place to pause
 
@@ -67,29 +67,30 @@ class Job:
         self._unqueued.append(scoring := _Scoring(partial(self.runner.score, spans)))
         return scoring
 
-    def next_slice(self) -> Future[bytes]:
-        """Gives what is ready to be sent."""
+    def next_bytes(self) -> Future[bytes]:
+        """Runs slices until there is something to send, or the job is finished or in line."""
         return self._scheduler.submit(self.usage, self._run_slice, Future())
 
     def close(self) -> None:
         """Drops the work that is left. It waits for a slice that is under way."""
+        chunks, self._chunks = self._chunks, None  # so that no further slice holds this up
         with self._in_slice:
-            if self._chunks:
-                self._chunks.close()
+            if chunks:
+                chunks.close()
             with suppress(ValueError):
                 self.usage.client.recordings.remove(self)
             for future in self._queued:
                 future.cancel()
-            self._chunks, self._unqueued, self._queued, self.finished = None, [], [], True
+            self._unqueued, self._queued, self.finished = [], [], True
 
-    def _run_slice(self) -> bytes:
+    def _run_slice(self) -> bytes | Unfinished:
         ready, deadline = bytearray(), time.thread_time() + SLICE_SECONDS
         with self._in_slice:
             try:
                 for chunk in self._chunks or ():
                     ready += chunk
                     if len(ready) >= SLICE_BYTES or (not chunk and self._should_pause(deadline)):
-                        return bytes(ready)
+                        return bytes(ready) if ready or self.is_in_line else Unfinished()
             except BaseException:
                 self.close()
                 raise

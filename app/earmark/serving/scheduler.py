@@ -31,6 +31,10 @@ LONG_SECONDS = 0.25
 NEW, SHORT, LONG = LEVELS = range(3)  # each is also the number of threads kept from such a job
 
 
+class Unfinished:
+    """A task that returns this goes to the back of its client's queue, to be run again."""
+
+
 @dataclass(eq=False)
 class Client:
     tasks: deque["Task"] = field(default_factory=deque)
@@ -64,12 +68,16 @@ class Task:
     function: Callable[[], Any]
     level: int = NEW  # its job's, when it began
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """Returns whether it has more to do."""
         try:
-            self.future.set_result(self.function())
+            if isinstance(outcome := self.function(), Unfinished):
+                return True
+            self.future.set_result(outcome)
         except BaseException as error:
             self.future.set_exception(error)
             del self.future  # the traceback leads here, and a cycle would keep the upload
+        return False
 
 
 class Scheduler:
@@ -102,14 +110,19 @@ class Scheduler:
         with self._lock:
             return Usage(self._clients.setdefault(client, Client()))
 
-    def submit(self, usage: Usage, function: Callable[[], T], future: Future[T]) -> Future[T]:
+    def submit(
+        self, usage: Usage, function: Callable[[], T | Unfinished], future: Future[T]
+    ) -> Future[T]:
         """`future` gets the outcome. Cancelling it drops a task that has not begun."""
         with self._lock:
-            usage.client.tasks.append(Task(usage, future, function))
-            self._waiting.setdefault(usage.client)
-            self._depth.inc()
+            self._queue(Task(usage, future, function))
             self._start_threads()
         return future
+
+    def _queue(self, task: Task) -> None:
+        task.usage.client.tasks.append(task)
+        self._waiting.setdefault(task.usage.client)
+        self._depth.inc()
 
     def _start_threads(self) -> None:
         while task := self._begin():
@@ -119,7 +132,7 @@ class Scheduler:
         """Goes on with the next task itself, since waking another thread leaves a core idle."""
         while task:
             began = time.monotonic()
-            task.run()
+            has_more = task.run()
             self._record.worked_at = ended = time.monotonic()
             seconds = ended - began
             with self._lock:
@@ -127,13 +140,15 @@ class Scheduler:
                 task.usage.client.debt_seconds += seconds
                 self._running[task.level] -= 1
                 self._record.threads -= 1
+                if has_more:
+                    self._queue(task)
                 task = self._begin()
                 self._start_threads()
 
     def _begin(self) -> Task | None:
         while task := self._take():
             self._depth.dec()
-            if task.future.set_running_or_notify_cancel():
+            if task.future.running() or task.future.set_running_or_notify_cancel():
                 task.level = task.usage.level
                 task.usage.seconds += 1e-9  # it is no longer new
                 self._running[task.level] += 1
