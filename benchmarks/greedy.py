@@ -134,7 +134,7 @@ def _clips(server: Server, clip: bytes, seconds: float) -> tuple[list[float], fl
         failures += not server.client.post("/classify", content=clip).is_success
         times.append(1000 * (time.perf_counter() - began))
         failures += not server.client.get("/readyz").is_success
-        megabytes = max(megabytes, server.process.memory_info().rss / 1e6)
+        megabytes = max(megabytes, server.megabytes())
         time.sleep(PAUSE_SECONDS)
     return times, megabytes, failures
 

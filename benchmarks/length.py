@@ -90,7 +90,7 @@ def main() -> None:
             write(short, SHORT_MINUTES)
             write(long, minutes)
             for format in formats:
-                with serve(home) as server:
+                with serve(home, workers=1) as server:
                     short_cpu, short_peak, _ = cost(server, short, format)
                     long_cpu, long_peak, size = cost(server, long, format)
                 peaks = f"{short_peak:.0f} / {long_peak:.0f}"

@@ -45,6 +45,17 @@ class Server:
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
+    def processes(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children()]
+
+    def cpu_seconds(self) -> float:
+        return float(sum(sum(each.cpu_times()[:2]) for each in self.processes()))
+
+    def megabytes(self) -> float:
+        """Resident. The libraries that its processes share count once."""
+        sizes = [each.memory_info() for each in self.processes()]
+        return float(sum(s.rss - s.shared for s in sizes) + max(s.shared for s in sizes)) / 1e6
+
     def log(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.log_path.read_text().split("\n")[:-1]]
 
@@ -61,16 +72,17 @@ class Server:
     def temporary_files(self) -> list[str]:
         """Open ones too, though they have no name."""
         links = []
-        for path in Path(f"/proc/{self.process.pid}/fd").glob("*"):
-            with suppress(OSError):
-                links.append(path.readlink())
+        for process in self.processes():
+            for path in Path(f"/proc/{process.pid}/fd").glob("*"):
+                with suppress(OSError):
+                    links.append(path.readlink())
         paths = [*links, *self.temporary.iterdir()]
         return [str(path) for path in paths if path.is_relative_to(self.temporary)]
 
 
 @contextmanager
 def serve(
-    home: Path, *, workers: int = 1, host: str = "127.0.0.1", ready: bool = True, **settings: object
+    home: Path, *, workers: int = 0, host: str = "127.0.0.1", ready: bool = True, **settings: object
 ) -> Iterator[Server]:
     """`settings` are in lower case, without their prefix. None leaves one unset."""
     settings = {"home": home, "admin_key": ADMIN_KEY, **settings}

@@ -129,7 +129,7 @@ class Soak:
             self.slowest_probe = max(self.slowest_probe, probe.elapsed.total_seconds())
             if not probe.is_success:
                 self.outcomes["WRONG: not ready"] += 1
-            yield self.server.process.memory_info().rss / 1e6
+            yield self.server.megabytes()
             time.sleep(1)
 
 
@@ -138,8 +138,8 @@ def held(server: Server) -> dict[str, int]:
     eventually(lambda: not server.metric("earmark_in_flight"))
     time.sleep(4)  # refused connections linger
     return {
-        "Threads": server.process.num_threads(),
-        "Descriptors": server.process.num_fds(),
+        "Threads": sum(each.num_threads() for each in server.processes()),
+        "Descriptors": sum(each.num_fds() for each in server.processes()),
         "Temporary files": len(server.temporary_files()),
     }
 
@@ -167,6 +167,7 @@ def overload(seconds: float) -> bool:
         before = held(server)
         megabytes = asyncio.run(soak.flood(2 * capacity, seconds))
         after = held(server)
+        more_threads = len(server.processes()) * (usable_cores() + 6)  # pools grow on demand
         failures = sum(line["level"] == "error" for line in server.log())
 
     fifth = len(megabytes) // 5
@@ -182,7 +183,7 @@ def overload(seconds: float) -> bool:
     }
     print("| | |\n|---|--:|", *(f"| {name} | {value} |" for name, value in rows.items()), sep="\n")
     is_wrong = failures or any(outcome.startswith("WRONG") for outcome in soak.outcomes)
-    allowed = before | {"Threads": before["Threads"] + usable_cores() + 6}  # pools grow on demand
+    allowed = before | {"Threads": before["Threads"] + more_threads}
     is_leaking = late > early * MEMORY_GROWTH or any(after[name] > allowed[name] for name in after)
     return not (is_wrong or is_leaking)
 

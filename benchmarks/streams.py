@@ -52,14 +52,13 @@ def measure(server: Server, streams: int, rate: int, message_ms: int, seconds: f
             *(stream(server, rate, message_ms, seconds) for _ in range(streams))
         )
 
-    busy = sum(server.process.cpu_times()[:2])
+    busy = server.cpu_seconds()
     delays_ms = 1000 * np.concatenate(uvloop.run(run()))
-    cores = (sum(server.process.cpu_times()[:2]) - busy) / seconds
+    cores = (server.cpu_seconds() - busy) / seconds
     median, p99 = np.percentile(delays_ms, [50, 99])
-    megabytes = server.process.memory_info().rss / 1e6
     return (
         f"| {streams} | {rate / 1000:g} kHz, {message_ms} ms | {median:.0f} ms | {p99:.0f} ms "
-        f"| {cores:.2f} | {megabytes:.0f} MB |"
+        f"| {cores:.2f} | {server.megabytes():.0f} MB |"
     )
 
 

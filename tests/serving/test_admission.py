@@ -1,10 +1,10 @@
-from contextlib import ExitStack
+import math
 
 import pytest
 
 from earmark.errors import Overloaded
 from earmark.inference.results import ModelId
-from earmark.serving.admission import Admission, Slot, Slots
+from earmark.serving.admission import NO_ROOM, Admission, Slot, Slots
 from earmark.serving.shared import Shared, SlotTable
 from earmark.settings import Settings
 
@@ -73,10 +73,9 @@ def test_lag_adds_up_over_waits_and_cannot_be_paid_in_advance(take, monkeypatch)
         with slot.waiting():
             now[0] += 0.5
         slot.progressed(0.1)
-    assert slot.lag(now[0]) == 0
-    with ExitStack() as stack:
-        stack.enter_context(slot.waiting())
-        assert slot.lag(now[0]) == pytest.approx(4)
+    assert slot.record.behind_since == math.inf
+    with slot.waiting():
+        assert now[0] - slot.record.behind_since == pytest.approx(4)
 
 
 def test_versions_in_use_are_bounded_and_shared_between_clients(take, ended):
@@ -91,6 +90,22 @@ def test_versions_in_use_are_bounded_and_shared_between_clients(take, ended):
     assert not ended
     assert reserve(admission.requests, "b", 7)
     assert len(ended) == 1 and len(admission.versions_in_use()) == 4
+
+
+def test_the_limit_on_versions_holds_across_workers(take, ended):
+    settings = Settings(max_models=3)
+    shared = Shared(settings, workers=2)
+    here, there = (Admission(settings, shared.for_worker(index)) for index in range(2))
+
+    def reserve(admission, client, number):
+        slot = take(admission.streams, client)
+        return admission.reserve(slot, ModelId("birds", number), DEFAULT)
+
+    assert reserve(there, "a", 2) and reserve(there, "a", 3)
+    assert reserve(here, "a", 2) and not reserve(here, "a", 4)
+    assert reserve(here, "b", 4)
+    there.end_lost_and_stalled()
+    assert [(slot.model.version, why) for slot, why in ended] == [(3, NO_ROOM)]
 
 
 def test_streams_do_not_keep_every_version_that_the_default_ever_was(take, ended):

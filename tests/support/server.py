@@ -1,10 +1,15 @@
 """Tests start their own server with `serve`, or share the fixture `server`."""
 
+from functools import partial
+
 import pytest
 
-from benchmarks.server import ADMIN, ADMIN_KEY, EARMARK, eventually, serve
+from benchmarks import server as real
+from benchmarks.server import ADMIN, ADMIN_KEY, EARMARK, eventually
 
 __all__ = ["ADMIN", "ADMIN_KEY", "EARMARK", "eventually", "serve"]
+
+serve = partial(real.serve, workers=1)  # whatever the machine
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 
 from starlette.types import Scope
 
-from earmark.errors import NotFound
+from earmark.errors import NotFound, Overloaded
 from earmark.inference.results import ModelId
 from earmark.registry.names import Reference
-from earmark.serving.admission import Reason, Slot, Slots
+from earmark.serving.admission import NO_ROOM, Reason, Slot, Slots
 from earmark.serving.jobs import Chunks, Job
 from earmark.serving.model import LoadedModel
 from earmark.serving.pool import Pool, Route
@@ -112,7 +112,7 @@ async def _route(service: Service, slot: Slot, reference: str, deadline: float) 
     wanted, default = ModelId(version.name, version.version), {m.id for m in pool.default.models()}
     while not admission.reserve(slot, wanted, default):
         if time.monotonic() >= deadline:
-            raise admission.no_room()
+            raise Overloaded(NO_ROOM)
         await asyncio.sleep(RETRY_SECONDS)
     route = pool.route(reference)
     if route.model is None and (loading := route.loading):

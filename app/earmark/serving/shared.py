@@ -35,8 +35,10 @@ class SlotRecord(ctypes.Structure):
 
     _fields_ = (
         ("client", ctypes.c_uint64),  # a hash of its name
+        ("version", ctypes.c_uint64),  # a hash too; zero until it has one
         ("taken_at", ctypes.c_double),
         ("lost_at", ctypes.c_double),  # any worker takes the slot away by copying `taken_at` here
+        ("loss", ctypes.c_int64),  # why it was taken away
         ("behind_since", ctypes.c_double),  # infinite while it is the client that waits
     )
 
