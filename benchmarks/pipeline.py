@@ -27,10 +27,12 @@ from earmark.runtime.scoring import Runner, Scores, Span
 
 RATE = 16_000
 BLOCK_SECONDS = 5
+QUIET = "1 hour, no events"
 CASES: list[tuple[str, int, int, int, Format]] = [  # name, seconds, classes, top_k, format
     ("5 s", 5, 10, 10, "json"),
     ("5 s", 5, 521, 10, "json"),
     ("1 hour", 3600, 521, 10, "json"),
+    (QUIET, 3600, 521, 10, "json"),
     ("5 minutes", 300, 521, 0, "json"),
     ("10 hours", 36_000, 521, 0, "json"),
     ("10 hours", 36_000, 521, 0, "ndjson"),
@@ -50,13 +52,16 @@ class Canned(Runner):
         return Scores(logits, logits[:, :1])
 
 
-def measure(seconds: int, classes: int, top_k: int, format: Format) -> tuple[float, int, int]:
+def measure(
+    name: str, seconds: int, classes: int, top_k: int, format: Format
+) -> tuple[float, int, int]:
     """CPU seconds and response bytes for one recording, and the process's peak KiB."""
     layers = (GlobalPool(), Dense(width=classes))
     network = Network(architecture="canned", sample_rate=RATE, frame_samples=15_360, layers=layers)
     labels = tuple(f"class {index}" for index in range(classes))
     bundle = Bundle(Manifest(network=network, labels=labels, activation="sigmoid"), {})
-    scorer, options = Canned(classes), options_for(format, Options(top_k=top_k))
+    asked = Options(top_k=top_k, threshold=("1",) if name == QUIET else ())
+    scorer, options = Canned(classes), options_for(format, asked)
     block = np.random.default_rng(0).standard_normal(BLOCK_SECONDS * RATE, np.float32)
     repeats, size, began = max(1, 10_000 // seconds), 0, time.process_time()
     for _ in range(repeats):
@@ -78,7 +83,7 @@ def main() -> None:
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as fresh_process:
         for name, seconds, classes, top_k, format in CASES:
             spent, size, peak = fresh_process.submit(
-                measure, seconds, classes, top_k, format
+                measure, name, seconds, classes, top_k, format
             ).result()
             cpu = f"{spent:.1f} s" if spent >= 1 else f"{spent * 1000:.3g} ms"
             response = f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from earmark.arrays import Floats, Indices
 from earmark.model.manifest import Padding
 
-GLANCES = 64  # samples of a frame to look at before reading all of it for a sound
-
 
 class Stretch(NamedTuple):
     """Contiguous audio that holds whole frames."""
@@ -33,11 +31,12 @@ def pad(samples: Floats, frame_samples: int, padding: Padding) -> Floats:
 def audible(stretch: Stretch, frame_samples: int, floor: float) -> NDArray[np.bool_]:
     """Which frames have a peak of at least `floor`."""
     _, samples, starts = stretch
-    frame_samples = min(frame_samples, len(samples))
-    glances = np.arange(0, frame_samples, max(1, frame_samples // GLANCES))
-    heard: NDArray[np.bool_] = (np.abs(samples[starts[:, None] + glances]) >= floor).any(axis=1)
-    for index in (~heard).nonzero()[0]:
-        heard[index] = np.abs(samples[starts[index] : starts[index] + frame_samples]).max() >= floor
+    middle = min(frame_samples, len(samples)) // 2
+    # In most frames one sample is enough to tell.
+    heard: NDArray[np.bool_] = np.abs(samples[starts + middle]) >= floor
+    for index in (~heard).nonzero()[0].tolist():
+        frame = samples[starts[index] : starts[index] + frame_samples]
+        heard[index] = frame.max() >= floor or -frame.min() >= floor
     return heard
 
 

@@ -57,7 +57,7 @@ class EdgeFinder:
         self._start, self._step = start, self._analyser.step
         self._steps: Steps | None = None
         self._forgotten = 0  # steps before those
-        self._unread = deque[Floats]()  # the blocks after those
+        self._unread: deque[Floats] = deque()  # the blocks after those
         self._read = 0  # samples before those
         self._ended = False
 
@@ -66,7 +66,7 @@ class EdgeFinder:
         """With a whole recording's spectrogram, which copies of this finder share."""
         finder = cls(sample_rate, 0)
         parts = [finder._analyser.push(block) for block in blocks]
-        finder._steps = _join([*parts, finder._analyser.push(np.empty(0, np.float32), last=True)])
+        finder._steps = _join([*parts, finder._analyser.push(last=True)])
         return finder
 
     def push(self, samples: Floats, *, last: bool) -> None:
@@ -81,8 +81,7 @@ class EdgeFinder:
             blocks.append(self._unread.popleft())
             self._read += len(blocks[-1])
         if blocks:
-            samples = np.concatenate(blocks) if blocks[1:] else blocks[0]
-            steps = self._analyser.push(samples, last=self._ended and not self._unread)
+            steps = self._analyser.push(*blocks, last=self._ended and not self._unread)
             self._steps = _join([self._steps, steps]) if self._steps else steps
         assert self._steps
         return self._steps

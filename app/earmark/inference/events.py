@@ -59,7 +59,8 @@ class EventFinder:
     def push(self, frames: FrameTable) -> tuple[list[Onset], list[Event]]:
         """The sounds that have begun, and the events that no later frame can extend."""
         starts, ends, table = frames.starts.tolist(), frames.ends.tolist(), frames.probabilities
-        audible, hits = frames.audible.tolist(), [dict[int, Hit]() for _ in starts]
+        audible = frames.audible.tolist()
+        hits: list[dict[int, Hit]] = [{} for _ in starts]
         for cell in (table >= self._off).ravel().nonzero()[0].tolist():
             row, index = divmod(cell, len(self._names))
             if audible[row]:

@@ -1,6 +1,6 @@
 """One recording's way from samples to results. It does no I/O and starts no thread."""
 
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -87,8 +87,8 @@ class Pipeline:
             thresholds = map(rounded, labeller.thresholds.tolist())
             named = dict(zip(manifest.labels, thresholds, strict=True))
             self._outline = Outline(self._sample_rate, named)
-        self._pending = deque[_Submission]()
-        self._samples_by_rate = Counter[int]()
+        self._pending: deque[_Submission] = deque()
+        self._samples_by_rate: defaultdict[int, int] = defaultdict(int)
         self._start_framing()
 
     @property

@@ -29,16 +29,15 @@ class Analyser:
         """In hertz."""
         return [*(self._bins / self.step).tolist(), self._sample_rate / 2]
 
-    def push(self, samples: Floats, *, last: bool = False) -> Steps:
+    def push(self, *blocks: Floats, last: bool = False) -> Steps:
         size = self.size
-        filler = -(len(self._rest) + len(samples)) % size if last else 0
-        if len(self._rest) or filler:
-            samples = np.concatenate([self._rest, samples, np.zeros(filler, np.float32)])
+        filler = -(len(self._rest) + sum(map(len, blocks))) % size if last else 0
+        samples = np.concatenate([self._rest, *blocks, np.zeros(filler, np.float32)])
         whole = len(samples) - len(samples) % size
         samples, self._rest = samples[:whole], samples[whole:].copy()
-        steps = np.abs(samples)
-        peaks = np.maximum.reduceat(steps, np.arange(0, whole, size))
-        steps = np.multiply(samples.reshape(-1, size), self._window, out=steps.reshape(-1, size))
+        peaks = np.maximum.reduceat(np.abs(samples), np.arange(0, whole, size))
+        steps = samples.reshape(-1, size)
+        steps *= self._window
         # Without `norm`, numpy would work in float64, at eight times the cost.
         spectra = np.abs(np.fft.rfft(steps, norm="forward"))
         return Steps(np.add.reduceat(np.square(spectra, out=spectra), self._bins, axis=1), peaks)
