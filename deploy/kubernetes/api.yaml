@@ -33,7 +33,7 @@ spec:
             - secretRef: {name: earmark}
           resources:
             requests: {cpu: "2", memory: 1Gi}
-            limits: {cpu: "2", memory: 2Gi} # Earmark sizes its threads by the CPU limit
+            limits: {cpu: "2", memory: 2Gi} # a worker for each core that has a GiB
           startupProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
