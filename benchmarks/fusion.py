@@ -31,7 +31,7 @@ def main() -> None:
                 [arguments.dataset], cache, name, recipe=recipe, test_fold=fold, device=device
             )
             run = Run(job, Watcher())
-            bundles[name] = run.calibrated(run.plan.final)
+            bundles[name] = run.served(run.plan.final)
         test = run.clips.subset(run.plan.final.test)
         for name, bundle in (bundles | {"combined": combine(bundles)}).items():
             answers = answer(Model(bundle, load_runner(bundle, device)), test)

@@ -11,6 +11,7 @@ from earmark.errors import NotFound
 from earmark.inference.results import ModelId
 from earmark.model import archive
 from earmark.model.bundle import Bundle
+from earmark.model.int8 import Precision
 from earmark.registry.names import REFERENCE
 from earmark.runtime.runners import load_runner, resolve_device
 from earmark.settings import Settings
@@ -21,11 +22,17 @@ class StoredModel(NamedTuple):
 
     id: ModelId
     bundle: Bundle
-    stamp: str  # differs for every other bundle
+    source: str  # differs for every other bundle
     limits: AudioLimits
+    precision: Precision
+
+    @property
+    def stamp(self) -> str:
+        """Differs wherever the answers may."""
+        return f"{self.source} {self.precision}"
 
     def load(self, device: str, cores: int | None = None) -> Model:
-        runner = load_runner(self.bundle, resolve_device(device))
+        runner = load_runner(self.bundle, resolve_device(device), self.precision)
         runner.workers = min(runner.workers, cores or runner.workers)
         return Model(self.bundle, runner, self.id, self.limits)
 
@@ -48,7 +55,7 @@ def find_model(reference: str | os.PathLike[str] | None, settings: Settings) -> 
 
         version, bundle = read_version(settings, os.fspath(reference))
         id = ModelId(version.name, version.version)
-        return StoredModel(id, bundle, version.digest, settings.audio_limits)
+        return StoredModel(id, bundle, version.digest, settings.audio_limits, settings.precision)
     path = Path(reference).expanduser()
     if not path.exists():
         raise NotFound(
@@ -62,4 +69,4 @@ def find_model(reference: str | os.PathLike[str] | None, settings: Settings) -> 
         with path.open("rb") as file:
             name, bundle, files = path.stem, archive.read_zip(file), [path]
     stamps = " ".join(sorted(stamp(each.stat()) for each in files))
-    return StoredModel(ModelId(name, 0), bundle, stamps, settings.audio_limits)
+    return StoredModel(ModelId(name, 0), bundle, stamps, settings.audio_limits, settings.precision)

@@ -17,6 +17,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from earmark.audio.limits import AudioLimits
 from earmark.errors import InvalidInput
+from earmark.model.int8 import Precision
 
 ANY_CASE = BeforeValidator(str.lower)
 
@@ -29,6 +30,7 @@ class Settings(BaseSettings):
     storage_url: str | None = None
     default_model: str = "starter"
     device: Annotated[str, ANY_CASE] = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    precision: Annotated[Precision, ANY_CASE] = "auto"
     admin_key: SecretStr | None = None
     anonymous: bool | None = None
     promotion_margin: float = Field(0.02, ge=0, le=1)  # the accuracy that a candidate may lose

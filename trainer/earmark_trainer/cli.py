@@ -97,6 +97,7 @@ def train(
             test_fold=test_fold,
             cross_validate=cross_validate,
             device=device,
+            precision=settings.precision,
         )
         trained = training.train(job, terminal if distributed.is_leader() else Watcher())
         if trained is None:

@@ -13,11 +13,14 @@ from pydantic import JsonValue
 
 from earmark import Model
 from earmark.model.bundle import Bundle
+from earmark.model.int8 import Precision
 from earmark.model.manifest import TRAINED_ON
+from earmark.quantization import check, quantize
 from earmark.registry.clips import Clip, ClipSet
 from earmark.runtime.runners import load_runner
 from earmark.runtime.torch.reference import seal
 from earmark_trainer.calibration.calibrate import HeldOut, calibrate
+from earmark_trainer.calibration.int8 import sounds_for_scales
 from earmark_trainer.calibration.novelty import Prototypes
 from earmark_trainer.data import provenance, splits
 from earmark_trainer.data.checks import check_classes
@@ -64,6 +67,7 @@ class Job:
     cross_validate: bool = False
     shuffled: bool = False  # a control that leaks on purpose: see `splits.shuffled`
     device: str = "cpu"
+    precision: Precision = "auto"
 
     @property
     def validation_share(self) -> float:
@@ -104,12 +108,13 @@ class Run:
     def __init__(self, job: Job, watcher: Watcher) -> None:
         self._job, self._watcher = job, watcher
         self._method = (
-            Transfer(job.base.bundle, job.recipe, job.device)
+            Transfer(job.base.bundle, job.recipe, job.device, job.precision)
             if job.base
             else Scratch(job.architecture, job.recipe, job.device)
         )
         self._fitted: dict[Split, Fitted] = {}
         self._prototypes, self._held_out = cache(self._find_prototypes), cache(self._score)
+        self.served = cache(self._serve)
 
         network = self._method.manifest(["a", "b"], multi_label=False).network
         rate, frame = network.sample_rate, network.frame_samples
@@ -193,11 +198,13 @@ class Run:
         return summarise(self.clips, self.plan, answers, events, curves, self._warnings)
 
     def model(self, split: Split) -> Model:
-        return Model(bundle := self.calibrated(split), load_runner(bundle, self._job.device))
+        bundle = self.served(split)
+        device = "cpu" if bundle.manifest.int8 else self._job.device
+        return Model(bundle, load_runner(bundle, device))
 
     def bundle(self) -> Bundle:
         final, base = self.plan.final, self._job.base
-        metrics, calibrated = self.metrics(), self.calibrated(final)
+        metrics, calibrated = self.metrics(), self.served(final)
         learned = self.clips.digests[[*final.train, *final.validation]]
         if self._ambience:
             learned = np.concatenate([learned, self._ambience.digests])
@@ -247,7 +254,25 @@ class Run:
     def _embedder(self, split: Split) -> Embedder:
         return self._method.embedder(self._manifest, self.fit(split).tensors, self._mixer)
 
-    def calibrated(self, split: Split) -> Bundle:
+    def _serve(self, split: Split) -> Bundle:
+        """In 8 bits if the final weights pass the check. Then the folds are tested that way too."""
+        bundle, final = self._calibrated(split), self.plan.final
+        if bundle.manifest.int8 or self._job.precision == "float32":
+            return bundle
+        if split is not final and not self.served(final).manifest.int8:
+            return bundle
+        setting, checking = sounds_for_scales(
+            self.clips.subset(split.train),
+            self._others[split].train,
+            self._mixer,
+            bundle.manifest.network.frame_samples,
+        )
+        narrow = quantize(bundle, setting)
+        if split is final and narrow.manifest.int8 and check(narrow, checking).objection:
+            return bundle
+        return narrow
+
+    def _calibrated(self, split: Split) -> Bundle:
         """Never from the split's own test clips. From its training clips if no others are left."""
         parts = [
             self._held_out(other, "validation" if len(other.validation) else "test")

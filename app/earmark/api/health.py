@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -54,6 +55,7 @@ class Named(BaseModel):
 
 class Loaded(Named):
     device: str = Field(description="Where it runs, which may be the CPU on a server with a GPU")
+    precision: Literal["float32", "int8"] = Field(description="The arithmetic that it runs in")
 
 
 class Failed(Named):
@@ -106,8 +108,8 @@ async def get_status(request: Request, service: TheService) -> Status:
         default=pool.default.reference,
         registry_up=state.registry_up,
         loaded=[
-            Loaded(name=name, version=version, device=device)
-            for (name, version), device in state.devices.items()
+            Loaded(name=name, version=version, device=device, precision=precision)
+            for (name, version), (device, precision) in state.loaded.items()
             if is_shown(name)
         ],
         failures=[

@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from earmark.registry.promotion import Contender
     from earmark.registry.registry import Registry
     from earmark.runtime.scoring import Runner
+    from earmark.settings import Settings
 
 
 class LocalAdmin:
-    def __init__(self, registry: "Registry", actor: str, device: str) -> None:
-        self._registry, self._actor, self._device_setting = registry, actor, device
+    def __init__(self, registry: "Registry", actor: str, settings: "Settings") -> None:
+        self._registry, self._actor, self._settings = registry, actor, settings
         self.models = registry.models
         self.resolve = registry.resolve
         self.manifest = registry.manifest
@@ -69,12 +70,12 @@ class LocalAdmin:
         """Found once, so that a GPU that cannot be used is reported once."""
         from earmark.runtime.runners import resolve_device
 
-        return resolve_device(self._device_setting)
+        return resolve_device(self._settings.device)
 
     def _load(self, bundle: Bundle) -> "Runner":
         from earmark.runtime.runners import load_runner
 
-        return load_runner(bundle, self._device)
+        return load_runner(bundle, self._device, self._settings.precision)
 
     def _compare(self, candidate: "Contender", current: "Contender", margin: float) -> Comparison:
         from earmark.comparison import compare

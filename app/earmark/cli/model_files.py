@@ -81,6 +81,12 @@ def import_model(
         Path | None,
         typer.Option(metavar="FILE", help="For AudioSet's classes: its ontology.json."),
     ] = None,
+    int8: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="AUDIO", exists=True, help="For a bundle: recordings to set 8-bit scales from."
+        ),
+    ] = None,
     as_json: Json = False,
     url: Url = None,
     key: ApiKey = None,
@@ -95,6 +101,10 @@ def import_model(
         bundle = read_source(
             source, Flags(sample_rate, frame_seconds, labels, activation, ontology)
         )
+        if int8:
+            from earmark.importers.int8 import with_int8
+
+            bundle = with_int8(bundle, int8)
         if audioset.has_its_labels(bundle.manifest.labels) and not bundle.manifest.ontology:
             note(f"Warning: {audioset.WITHOUT_IT}")
         _publish(registry, name, bundle, "Imported", as_json)

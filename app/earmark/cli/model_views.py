@@ -48,6 +48,7 @@ def print_version(version: "Version", manifest: "Manifest") -> None:
         "frames": f"{version.frame_seconds:g} s at {version.sample_rate} Hz,"
         f" overlapping by {manifest.overlap:.0%}",
         "outputs": f"{manifest.activation}, aggregated by {manifest.aggregate}",
+        "precision": "int8 on a CPU that suits it" if manifest.int8 else "float32",
         "labels": ", ".join(version.labels),
         "stored clips": version.clips
         and f"{version.clips.count:,}, {'held out' if version.clips.held_out else 'trained on'}",

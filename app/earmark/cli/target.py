@@ -45,7 +45,7 @@ def administer(url: str | None, key: str | None) -> Iterator["LocalAdmin | Remot
 
         settings = Settings()
         with Registry.open(settings) as registry:
-            yield LocalAdmin(registry, local_actor(), settings.device)
+            yield LocalAdmin(registry, local_actor(), settings)
     else:
         from earmark.cli.remote_admin import RemoteAdmin
         from earmark.client import connect

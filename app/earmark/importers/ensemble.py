@@ -14,7 +14,13 @@ from earmark.runtime.onnx.foreign import seal_graph
 def combine(bundles: Mapping[str, Bundle]) -> Bundle:
     """`bundles` are keyed by their versions' names. Nothing is fitted, so no metric is claimed."""
     _check_alike({name: bundle.manifest for name, bundle in bundles.items()})
-    dropped = {"metrics": {}, "provenance": {}, "trained_on_files": 0, "ontology": None}
+    dropped = {
+        "metrics": {},
+        "provenance": {},
+        "trained_on_files": 0,
+        "ontology": None,
+        "int8": None,
+    }
     members = [bundle.manifest.model_copy(update=dropped) for bundle in bundles.values()]
     first = next(iter(bundles.values())).manifest
     longest = max(members, key=lambda member: member.network.frame_seconds)

@@ -12,6 +12,7 @@ from earmark.errors import InvalidBundle, Unavailable
 from earmark.importers import audioset
 from earmark.importers.download import download
 from earmark.model.bundle import Bundle
+from earmark.model.int8 import ConvRanges, Int8, Range
 from earmark.model.manifest import Manifest
 from earmark.networks.yamnet import HOP_SAMPLES, NETWORK
 
@@ -59,19 +60,21 @@ def import_yamnet(source: str, ontology: Path | None = None) -> Bundle:
         labels = metadata.read("yamnet_label_list.txt").decode().splitlines()
     hierarchy = audioset.read_ontology(ontology_found, labels) if ontology_found else None
     provenance = {"source": URL, "sha256": SHA256, "credit": "Google", "licence": "Apache-2.0"}
+    tensors, int8 = _weights(content)
     manifest = Manifest(
         network=NETWORK,
         labels=tuple(labels),
         overlap=1 - HOP_SAMPLES / NETWORK.frame_samples,
         activation="sigmoid",
         ontology=hierarchy,
+        int8=int8,
         provenance={**provenance, **({"ontology": audioset.CREDIT} if hierarchy else {})},
     )
-    return seal(manifest, _weights(content))
+    return seal(manifest, tensors)
 
 
-def _weights(content: bytes) -> Tensors:
-    """The file's constants as float32, named and laid out as in the table of layers."""
+def _weights(content: bytes) -> tuple[Tensors, Int8]:
+    """The file's constants as float32, laid out as in the table of layers, and its own ranges."""
     import tflite
 
     model = tflite.Model.GetRootAs(content)
@@ -86,10 +89,17 @@ def _weights(content: bytes) -> Tensors:
     def scales(index: int) -> Floats:
         return np.asarray(graph.Tensors(index).Quantization().ScaleAsNumpy(), np.float32)
 
+    def span(index: int) -> Range:
+        step, zero = scales(index).item(), graph.Tensors(index).Quantization().ZeroPoint(0)
+        return step * (-128 - zero), step * (127 - zero)
+
     found: list[Floats] = []
+    ranges = []
     for operator in map(graph.Operators, range(graph.OperatorsLength())):
         kind = tflite.opcode2name(model.OperatorCodes(operator.OpcodeIndex()).BuiltinCode())
-        _, *constants = operator.InputsAsNumpy()
+        first, *constants = operator.InputsAsNumpy()
+        if kind in ("CONV_2D", "DEPTHWISE_CONV_2D"):
+            ranges.append(ConvRanges(input=span(first), output=span(operator.Outputs(0))))
         if kind == "MUL" or (kind == "FULLY_CONNECTED" and len(found) == 1):
             found.append(constant(constants[0]))  # the window, then the mel matrix
         elif kind in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
@@ -98,4 +108,5 @@ def _weights(content: bytes) -> Tensors:
             axes = {"CONV_2D": (0, 3, 2, 1), "DEPTHWISE_CONV_2D": (3, 0, 2, 1)}.get(kind, (0, 1))
             found.append((constant(weight).transpose(axes).T * scales(weight)).T)
             found.append(constant(bias) * scales(bias))
-    return dict(zip(NETWORK.tensors, map(np.ascontiguousarray, found), strict=True))
+    tensors = dict(zip(NETWORK.tensors, map(np.ascontiguousarray, found), strict=True))
+    return tensors, Int8(convolutions=tuple(ranges))

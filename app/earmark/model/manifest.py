@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
 
 from earmark.arrays import Tensors
+from earmark.model.int8 import Int8
 from earmark.model.layers import Frozen, TensorShapes
 from earmark.model.network import BaseNetwork, Network
 from earmark.model.onnx_network import OnnxNetwork
@@ -172,6 +173,7 @@ class Manifest(Frozen):
     thresholds: tuple[Probability, ...] | None = None  # per label: where an event starts
     unknown: Unknown | None = None  # None for a model that cannot tell
     ontology: Ontology | None = None
+    int8: Int8 | None = None
 
     metrics: dict[str, JsonValue] = Field(default_factory=dict)
     provenance: dict[str, JsonValue] = Field(default_factory=dict)
@@ -192,6 +194,9 @@ class Manifest(Frozen):
             raise ValueError(f"{len(self.thresholds)} thresholds for {len(self.labels)} labels")
         if self.ontology and len(self.ontology.children) != len(self.labels):
             raise ValueError("the ontology must have a row for each label")
+        ranged = len(self.network.convolutions) if isinstance(self.network, Network) else 0
+        if self.int8 and len(self.int8.convolutions) != ranged:
+            raise ValueError(f"int8 must have an entry for each of {ranged} convolutions")
         accuracy = self.metrics.get("accuracy")  # promotion compares it
         if accuracy is not None and not (isinstance(accuracy, int | float) and 0 <= accuracy <= 1):
             raise ValueError("metrics.accuracy must be a share from 0 to 1")

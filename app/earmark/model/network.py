@@ -80,6 +80,12 @@ class Network(BaseNetwork):
         return tensor_shapes(self.layers, self.input)
 
     @property
+    def convolutions(self) -> list[str]:
+        """What the names of each one's tensors begin with."""
+        kernels = (name for name, shape in self.tensors.items() if len(shape) == 4)
+        return [name.removesuffix("weight") for name in kernels]
+
+    @property
     def multiply_adds(self) -> int:
         """For one frame, with nothing shared."""
         return sum(layer.multiply_adds(at) for layer, at in walk(self.layers, self.input))

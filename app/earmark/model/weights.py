@@ -9,7 +9,7 @@ from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
 from earmark.arrays import Tensors
 from earmark.errors import InvalidBundle
-from earmark.model.bundle import PROBE_FRAMES, PROBE_LOGITS
+from earmark.model.bundle import PROBE_FRAMES, PROBE_INT8, PROBE_LOGITS
 from earmark.model.manifest import Manifest
 from earmark.model.onnx_network import GRAPH
 
@@ -53,7 +53,8 @@ def load_weights(file: IO[bytes], size: int, manifest: Manifest) -> Tensors:
 
 
 def _check_entries(entries: dict[str, Entry], manifest: Manifest) -> None:
-    expected = {**manifest.tensors, PROBE_LOGITS: (PROBE_FRAMES, len(manifest.labels))}
+    probes = [PROBE_LOGITS, PROBE_INT8] if manifest.int8 else [PROBE_LOGITS]
+    expected = manifest.tensors | dict.fromkeys(probes, (PROBE_FRAMES, len(manifest.labels)))
     for name, shape in expected.items():
         if name not in entries:
             raise InvalidBundle(f"The weights lack {name!r}, which the manifest calls for.")

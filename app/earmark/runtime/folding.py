@@ -85,4 +85,4 @@ def _scale_input(conv: Step, scale: Floats, shift: Floats) -> Step:
 
 def _conv(conv: Step, weight: Floats, bias: Floats) -> Step:
     layer = conv.layer.model_copy(update={"bias": True, "fixed": None})
-    return Step(layer, {"weight": weight, "bias": bias})
+    return Step(layer, conv.tensors | {"weight": weight, "bias": bias})

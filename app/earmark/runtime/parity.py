@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from earmark.errors import InvalidBundle
-from earmark.model.bundle import PROBE_LOGITS, Bundle
+from earmark.model.bundle import PROBE_INT8, PROBE_LOGITS, Bundle
 from earmark.model.network import Network
 from earmark.model.probe import probe
 from earmark.runtime.scoring import Runner, Span
@@ -22,6 +22,12 @@ def check_parity(runner: Runner, bundle: Bundle, tolerance: float) -> None:
     samples, starts = probe(bundle.manifest)
     if expected is None or expected.shape != (len(starts), network.classes):
         raise InvalidBundle(f"The bundle's {PROBE_LOGITS} is missing or of the wrong shape.")
+    slack = tolerance * bundle.manifest.temperature
+    if runner.precision == "int8":
+        # Another processor rounds the float32 layers differently, which moves some 8-bit values by
+        # one. That does less than the rounding to 8 bits itself.
+        slack += np.abs(bundle.tensors[PROBE_INT8] - expected).max()
+        expected = bundle.tensors[PROBE_INT8]
     # A runner may score a single frame in another way, so the last one is also scored alone. One
     # that has no other way may take seconds for each frame, and is spared the rest.
     one_by_one = not isinstance(network, Network) and runner.batch_samples == network.frame_samples
@@ -36,9 +42,9 @@ def check_parity(runner: Runner, bundle: Bundle, tolerance: float) -> None:
     if network.gives_probabilities:  # the logarithm of a tiny one is mostly rounding
         logits, expected = np.exp(logits), np.exp(expected)
     if not isinstance(network, Network):
-        tolerance = max(tolerance, GRAPH_TOLERANCE)
+        slack = max(slack, GRAPH_TOLERANCE * bundle.manifest.temperature)
     error, largest = (np.abs(each).max(initial=0) for each in (logits - expected, expected))
-    if not error <= tolerance * bundle.manifest.temperature + _ROUNDING * largest:
+    if not error <= slack + _ROUNDING * largest:
         raise InvalidBundle(
             f"On {runner.device}, the network's logits are {error:.2g} away from those recorded "
             "when the bundle was made. Its layers or weights have been changed since."

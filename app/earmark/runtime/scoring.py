@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Runner:
     """Runs one version's network on one device. Any thread may call it."""
 
     device: str
+    precision: Literal["float32", "int8"] = "float32"
     batch_samples: int  # how much audio one call of `score` should get at most
     workers: int  # how many calls at once keep the device busy
     call_seconds = 0.0  # how long one frame took, when it was loaded

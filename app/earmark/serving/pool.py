@@ -21,7 +21,7 @@ from earmark.runtime.scoring import Runner
 from earmark.serving import metrics
 from earmark.serving.model import LoadedModel
 from earmark.serving.shared import WorkerRecord
-from earmark.serving.state import PoolState
+from earmark.serving.state import Placement, PoolState
 
 logger = logging.getLogger(__name__)
 
@@ -155,7 +155,12 @@ class Pool:
             models = [model for model in self._models.values() if model.id in loaded]
         return PoolState(
             self.is_current,
-            {(model.id.name, model.id.version): model.runner.device for model in models},
+            {
+                (each.id.name, each.id.version): Placement(
+                    each.runner.device, each.runner.precision
+                )
+                for each in models
+            },
             {(version.name, version.version): each.detail for version, each in failures.items()},
         )
 

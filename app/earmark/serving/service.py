@@ -59,7 +59,7 @@ class Service:
             self.close = stack.pop_all().close
 
     def load(self, bundle: Bundle) -> Runner:
-        return load_runner(bundle, self.device)
+        return load_runner(bundle, self.device, self.settings.precision)
 
     def new_job(self, client: str, model: LoadedModel) -> Job:
         runner = BatchedRunner(self.batcher, model)

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from earmark.arrays import Floats, Tensors
 from earmark.errors import InvalidInput
 from earmark.model.bundle import Bundle
+from earmark.model.int8 import Precision
 from earmark.model.layers import Dense
 from earmark.model.manifest import AnyNetwork, Manifest
 from earmark.model.network import Network
@@ -25,7 +26,9 @@ from earmark_trainer.progress import quiet
 class Transfer:
     """One for a whole job, so that folds and calibration embed each sound once."""
 
-    def __init__(self, base: Bundle, recipe: Recipe, device: str) -> None:
+    def __init__(
+        self, base: Bundle, recipe: Recipe, device: str, precision: Precision = "auto"
+    ) -> None:
         if recipe.window != "rectangular":
             raise InvalidInput("A base keeps its own window. Leave window out of the recipe.")
         self._base, self._recipe, self._device = base, recipe, device
@@ -39,6 +42,9 @@ class Transfer:
             )
         else:
             self._base_network, self._base_tensors = as_graph(base.manifest, base.tensors)
+        # A head is fitted on the features that will be served, and a GPU has only float32 ones.
+        in_8_bits = precision == "auto" and device == "cpu" and not recipe.fine_tune
+        self._int8 = base.manifest.int8 if in_8_bits else None
         self._is_yamnet = base.manifest.network == yamnet.NETWORK
         self._embedder: Embedder | None = None
         self.uses_validation = recipe.fine_tune
@@ -47,7 +53,8 @@ class Transfer:
         overlap = self._base.manifest.overlap
         if self._is_yamnet:
             overlap = 1 - yamnet.TRANSFER_HOP_SAMPLES / yamnet.NETWORK.frame_samples
-        return self._recipe.manifest(self._network(len(labels)), labels, multi_label, overlap)
+        manifest = self._recipe.manifest(self._network(len(labels)), labels, multi_label, overlap)
+        return manifest.model_copy(update={"int8": self._int8})
 
     def fit(self, task: Task) -> Fitted:
         train, body, mixed = task.train, self._body(task.mixer), bool(self._recipe.augment)

@@ -95,7 +95,7 @@ class Graph:
         if isinstance(operand, str):
             return operand
         array = np.asarray(operand)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
         self._constants.append(numpy_helper.from_array(array, self.unique("constant")))
         return self._constants[-1].name
 

@@ -5,6 +5,7 @@ Every tensor is (batch, channels, bands, steps), since ONNX Runtime keeps its fa
 """
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import assert_never
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from earmark.model import layers as table
 from earmark.model.layers import Shape
 from earmark.runtime.folding import Step, steps_of
-from earmark.runtime.onnx import fourier
+from earmark.runtime.onnx import fourier, int8
 from earmark.runtime.onnx.builder import Graph
 from earmark.runtime.trunk import Trunk
 
@@ -38,12 +39,11 @@ def score_frames(graph: Graph, x: str, steps: Sequence[Step], frame: Shape) -> t
 def _cut_frames(graph: Graph, x: str, frame: Shape) -> str:
     first_steps = graph.input("first_steps", np.int64, ["frames"])
     indices = graph("Add", graph("Unsqueeze", first_steps, [1]), np.arange(frame.steps))
-    # With channels last, a step is one contiguous copy.
-    x = graph("Gather", graph("Transpose", x, perm=[0, 2, 3, 1]), indices, axis=2)
-    if frame.bands > 1:
-        x = graph("Transpose", x, perm=[0, 2, 1, 3, 4])
-    x = graph("Reshape", x, [-1, frame.bands, frame.steps, frame.channels])
-    return graph("Transpose", x, perm=[0, 3, 1, 2])
+    # With time first, a step is one contiguous copy.
+    width = frame.channels * frame.bands
+    x = graph("Transpose", graph("Reshape", x, [1, width, 1, -1]), perm=[0, 2, 3, 1])
+    x = graph("Reshape", graph("Gather", x, indices, axis=2), [-1, 1, frame.steps, width])
+    return graph("Reshape", graph("Transpose", x, perm=[0, 3, 1, 2]), [-1, *frame])
 
 
 def _chain(graph: Graph, x: str, steps: Sequence[Step], shape: Shape) -> str:
@@ -54,9 +54,15 @@ def _chain(graph: Graph, x: str, steps: Sequence[Step], shape: Shape) -> str:
             bias = tensors.get("bias", np.zeros(conv.channels, np.float32))
             x = fourier.filter_and_pool(graph, x, tensors["weight"][:, 0, 0], bias, pool.size[1])
             return _chain(graph, x, rest, pool.output(conv.output(shape)))
-    for step in steps:
-        x = _layer(graph, x, step, shape)
-        shape = step.layer.output(shape)
+    while steps:
+        if int8.RANGES in steps[0].tensors:
+            taken = list(takewhile(int8.in_8_bits, steps))
+            x = int8.convolutions(graph, x, taken)
+        else:
+            taken = [steps[0]]
+            x = _layer(graph, x, steps[0], shape)
+        shape = table.output_shape([step.layer for step in taken], shape)
+        steps = steps[len(taken) :]
     return x
 
 
@@ -68,15 +74,8 @@ def _layer(graph: Graph, x: str, step: Step, shape: Shape) -> str:
         case table.LogMel():
             return fourier.log_mel(graph, x, layer, tensors["window"], tensors["mel"])
         case table.Conv():
-            below, above, before, after = layer.padding
-            return graph(
-                "Conv",
-                x,
-                *(tensors[name] for name in layer.tensors(shape)),
-                strides=layer.stride,
-                pads=[below, before, above, after],
-                group=layer.groups,
-            )
+            parameters = (tensors[name] for name in layer.tensors(shape))
+            return graph("Conv", x, *parameters, **int8.conv_attributes(layer))
         case table.BatchNorm():
             parameters = (tensors[name] for name in layer.tensors(shape))
             return graph("BatchNormalization", x, *parameters, epsilon=layer.epsilon)

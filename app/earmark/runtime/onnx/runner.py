@@ -9,9 +9,11 @@ import onnxruntime
 from earmark.arrays import Floats
 from earmark.cores import usable_cores
 from earmark.model.bundle import Bundle
+from earmark.model.int8 import Int8
 from earmark.model.layers import Shape
 from earmark.runtime.folding import Step, fold, steps_of
 from earmark.runtime.onnx import graph
+from earmark.runtime.onnx.int8 import with_ranges
 from earmark.runtime.onnx.sessions import open_session
 from earmark.runtime.onnx.zero_tail import ZeroTail
 from earmark.runtime.scoring import Runner, Scores, Span
@@ -25,9 +27,11 @@ class CpuRunner(Runner):
 
     device = "cpu"
 
-    def __init__(self, bundle: Bundle) -> None:
-        network = bundle.manifest.table
-        steps = fold(steps_of(network.layers, bundle.tensors))
+    def __init__(self, bundle: Bundle, int8: Int8 | None = None) -> None:
+        network, tensors = bundle.manifest.table, bundle.tensors
+        if int8:
+            self.precision, tensors = "int8", with_ranges(network, tensors, int8)
+        steps = fold(steps_of(network.layers, tensors))
         layers = [step.layer for step in steps]
         self._frame_samples = network.frame_samples
         self._hop_samples = bundle.manifest.hop_samples()

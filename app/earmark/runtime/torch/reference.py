@@ -6,11 +6,13 @@ import numpy as np
 import torch
 
 from earmark.arrays import Tensors
-from earmark.model.bundle import PROBE_LOGITS, Bundle
+from earmark.model.bundle import PROBE_INT8, PROBE_LOGITS, Bundle
 from earmark.model.manifest import Manifest
 from earmark.model.network import Network
 from earmark.model.probe import probe
 from earmark.runtime.onnx.foreign import seal_graph
+from earmark.runtime.onnx.int8 import products_are_exact
+from earmark.runtime.onnx.runner import CpuRunner
 from earmark.runtime.scoring import Runner, Scores, Span
 from earmark.runtime.torch.modules import PlainNetwork
 
@@ -37,5 +39,12 @@ def seal(manifest: Manifest, tensors: Tensors, report: str | None = None) -> Bun
     """Make a bundle, recording the plain network's answers for runners to be checked against."""
     if not isinstance(manifest.network, Network):
         return seal_graph(manifest, tensors, report)
-    logits = ReferenceRunner(manifest.network, tensors).score([Span(*probe(manifest))]).logits
-    return Bundle(manifest, {**tensors, PROBE_LOGITS: logits}, report)
+    if not products_are_exact():  # nothing that is fitted or measured here holds for 8 bits
+        manifest = manifest.model_copy(update={"int8": None})
+    spans = [Span(*probe(manifest))]
+    recorded = {name: tensor for name, tensor in tensors.items() if name != PROBE_INT8}
+    recorded[PROBE_LOGITS] = ReferenceRunner(manifest.table, tensors).score(spans).logits
+    bundle = Bundle(manifest, recorded, report)
+    if manifest.int8:
+        recorded[PROBE_INT8] = CpuRunner(bundle, manifest.int8).score(spans).logits
+    return bundle
