@@ -33,8 +33,8 @@ def test_it_answers_files_and_streams(server, bundle):
         socket.send(pcm(audio))
         assert finish(socket)[-1]["probabilities"] == pytest.approx(expected, abs=1e-3)
     status = server.client.get("/status").json()
-    loaded = {"name": "tones", "version": 1, "device": "cpu", "precision": "float32"}
-    assert loaded in status["loaded"]
+    tones = {"name": "tones", "version": 1, "device": "cpu", "precision": "float32"}
+    assert tones in status["loaded"]
 
 
 @pytest.mark.parametrize(

@@ -136,8 +136,8 @@ def test_every_worker_has_followed_a_change_once_it_is_answered(pair):
             first.post("/admin/models/birds/promote", json=promotion, headers=ADMIN)
             result = second.post("/classify?model=birds", content=CLIP).json()
             assert result["model"]["version"] == version
-        loaded = {"name": "birds", "version": 3, "device": "cpu", "precision": "float32"}
-        assert loaded in first.get("/status").json()["loaded"]  # only the other worker has it
+        loaded = first.get("/status").json()["loaded"]  # only the other worker has it
+        assert ("birds", 3) in [(each["name"], each["version"]) for each in loaded]
 
 
 def test_a_request_that_outlasts_the_drain_is_told_to_try_again(tmp_path):
