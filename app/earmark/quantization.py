@@ -40,6 +40,11 @@ class Check(NamedTuple):
             return f"it lost {100 * self.accuracy_loss:.1f} points of accuracy"
         return None
 
+    def __str__(self) -> str:
+        if self.objection:
+            return f"not used, since {self.objection}"
+        return f"the same label as float32 on {self.agreement:.1%} of {self.frames:,} frames"
+
 
 def quantize(bundle: Bundle, sounds: Sequence[Sound]) -> Bundle:
     """With ranges set from `sounds`. It comes back without any where nothing could run in int8."""

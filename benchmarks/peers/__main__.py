@@ -1,13 +1,13 @@
 """Earmark against LitServe and BentoML. Needs the `peers` extra, and wrk, curl and ffmpeg.
 
-The first round tries every configuration of each peer. Later ones repeat those that won anything.
+The first round tries every configuration of each peer. Later ones repeat each row's winner.
 """
 
 import argparse
 import functools
-import itertools
 import json
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -16,14 +16,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks import NETWORKS
-from benchmarks.bundles import make_bundle
 from benchmarks.peers import tables, tuning
+from benchmarks.peers.classifier import RUNTIMES
 from benchmarks.peers.contenders import Earmark, PeakMemory, Peer
-from benchmarks.peers.inputs import FOLDER_FILES, Audio
+from benchmarks.peers.inputs import CLIPS, FOLDER_FILES, Audio
 from benchmarks.peers.load import Timing, send_clips, send_file
 from benchmarks.peers.tables import Result, Row
 from earmark.cores import usable_cores
+from earmark.loading import find_model
+from earmark.model.bundle import Bundle
 from earmark.registry.registry import Registry
 from earmark.runtime.runners import load_runner
 from earmark.settings import Settings
@@ -38,31 +39,30 @@ CLIP_WORK = {
     "WebM, 8 clients": ("webm", 8),
 }
 HOUR, FOLDER = "One-hour WAV", f"Folder of {FOLDER_FILES:,}"
-TOLERANCE = 1e-3
-FAST_RUNTIMES = ("onnxruntime", "openvino")  # which is faster shows only under load
+ALONE = ["WAV, 1 client", HOUR]  # the work that one worker on all cores may win
+MIN_AGREEMENT = 0.9
 
 Contender = Earmark | Peer
 Outcome = tuple[str, Result, Any]  # the work, how it went, and an answer to compare
 
 
-def measure(contender: Contender, audio: Audio, seconds: int, with_hour: bool) -> Iterator[Outcome]:
-    if isinstance(contender, Peer) and contender.framework == "script":
+def measure(
+    contender: Contender, works: list[str], audio: Audio, seconds: int
+) -> Iterator[Outcome]:
+    if FOLDER in works:
         yield measure_folder(contender, audio)
+    if not (served := [work for work in works if work != FOLDER]):
         return
     with contender.run() as (url, process):
         send_clips(url, audio.clips["wav"], 8, 1)  # warms every worker
-        for work, (kind, clients) in CLIP_WORK.items():
+        for work in served:
             with PeakMemory(process) as memory:
-                timing = send_clips(url, audio.clips[kind], clients, seconds)
-            # Decoders differ in how much padding they keep around lossy audio.
-            answer = send_file(url, audio.clips[kind][1])[1] if kind in ("wav", "flac") else None
+                if work == HOUR:
+                    timing, answer = send_file(url, audio.hour)
+                else:
+                    kind, clients = CLIP_WORK[work]
+                    timing, answer = send_clips(url, audio.clips[kind], clients, seconds), None
             yield work, Result(*timing, memory.megabytes), answer
-        if with_hour:
-            with PeakMemory(process) as memory:
-                timing, answer = send_file(url, audio.hour)
-            yield HOUR, Result(*timing, memory.megabytes), answer
-    if isinstance(contender, Earmark):
-        yield measure_folder(contender, audio)
 
 
 def measure_folder(contender: Contender, audio: Audio) -> Outcome:
@@ -71,57 +71,61 @@ def measure_folder(contender: Contender, audio: Audio) -> Outcome:
     timing = Timing.of_one(time.perf_counter() - start)
     if len(lines) != FOLDER_FILES:
         raise RuntimeError(f"{contender} answered for {len(lines)} of {FOLDER_FILES} files")
-    return FOLDER, Result(*timing, None), json.loads(lines[0])
+    frames = [frame for line in lines[:CLIPS] for frame in json.loads(line)["frames"]]
+    return FOLDER, Result(*timing, None), {"frames": frames}
 
 
-def check_same(ours: Any, theirs: Any, what: str) -> None:
-    difference = max(
-        abs(probability - other["probabilities"][label])
-        for frame, other in zip(ours["frames"], theirs["frames"], strict=True)
-        for label, probability in frame["probabilities"].items()
-    )
-    if difference > TOLERANCE:
-        raise RuntimeError(f"{what}: a frame's probability differs from Earmark's by {difference}")
+def agreement(ours: Any, theirs: Any) -> float:
+    """The share of frames with the same most probable class."""
+    pairs = zip(ours["frames"], theirs["frames"], strict=True)
+    rows = ([frame["probabilities"] for frame in pair] for pair in pairs)
+    return statistics.mean(max(a, key=a.get) == max(b, key=b.get) for a, b in rows)
 
 
-def compare(network: str, audio: Audio, scratch: Path, rounds: int, seconds: int) -> list[Row]:
-    bundle = make_bundle(network, [f"class {index}" for index in range(10)])
-    earmark, model, cores = Earmark(scratch / "home", network), scratch / network, usable_cores()
-    with Registry.open(
-        Settings(home=earmark.home, database_url=None, storage_url=None)
-    ) as registry:
+def plan(model: Path) -> dict[Contender, list[str]]:
+    cores, works = usable_cores(), dict[Contender, list[str]]()
+    for runtime in RUNTIMES:
+        works[Peer("script", runtime, cores, model)] = [FOLDER]
+        for framework in ("LitServe", "BentoML"):
+            works[Peer(framework, runtime, 1, model)] = ALONE
+            works[Peer(framework, runtime, cores, model)] = [*CLIP_WORK, HOUR]
+    return works
+
+
+def compare(bundle: Bundle, audio: Audio, scratch: Path, rounds: int, seconds: int) -> list[Row]:
+    home, model = scratch / "home", scratch / "model"
+    with Registry.open(Settings(home=home, database_url=None, storage_url=None)) as registry:
         check = functools.partial(load_runner, device="cpu")
-        registry.publish(network, bundle, actor="benchmark", check=check)
+        registry.publish("model", bundle, actor="benchmark", check=check)
     tuning.prepare(bundle, model)
-    setups = [("torch", cores), *itertools.product(FAST_RUNTIMES, (cores, 1))]
-    peers = [
-        Peer(framework, runtime, workers, model)
-        for framework in ("LitServe", "BentoML")
-        for runtime, workers in setups
-    ] + [Peer("script", runtime, cores, model) for runtime in FAST_RUNTIMES]
+    default = Earmark(home, "model")
+    wide = Earmark(home, "model", "float32") if bundle.manifest.int8 else default
+    everything = [*CLIP_WORK, HOUR, FOLDER]
 
-    results: dict[str, dict[Contender, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    results: dict[str, dict[Contender, list[Result]]] = {x: defaultdict(list) for x in everything}
     answers: dict[str, Any] = {}
-    winners: dict[str, Peer] = {}
+    agreements: dict[tuple[str, Contender], float] = {}
+    peers, winners = plan(model), dict[str, Contender]()
     for _ in range(rounds):
-        contenders: list[Contender] = [earmark, *peers]
-        for contender in contenders:
-            with_hour = contender is earmark or winners.get(HOUR, contender) == contender
-            for work, result, answer in measure(contender, audio, seconds, with_hour):
-                print(f"{network} | {contender} | {work} | {result}", file=sys.stderr)
+        for contender, works in {default: everything, wide: everything, **peers}.items():
+            for work, result, answer in measure(contender, works, audio, seconds):
+                print(f"{contender} | {work} | {result}", file=sys.stderr)
                 results[work][contender].append(result)
                 if answer:
-                    check_same(answers.setdefault(work, answer), answer, f"{contender}, {work}")
+                    share = agreement(answers.setdefault(work, answer), answer)
+                    if share < MIN_AGREEMENT:
+                        raise RuntimeError(f"{contender} agrees on only {share:.0%} of {work}")
+                    agreements[work, contender] = share
         for work, entries in results.items():
-            speeds = {p: tables.median(entries[p]).per_second for p in peers if p in entries}
+            speeds = {p: tables.median(entries[p]).per_second for p in peers if work in peers[p]}
             winners[work] = max(speeds, key=speeds.__getitem__)
-        peers = [peer for peer in peers if peer in winners.values()]
+        peers = {peer: [x for x in everything if winners[x] == peer] for peer in winners.values()}
     return [
         Row(
             work,
-            tables.median(results[work][earmark]),
+            *(tables.median(results[work][each]) for each in (default, wide, peer)),
             str(peer),
-            tables.median(results[work][peer]),
+            agreements.get((work, peer)),
         )
         for work, peer in winners.items()
     ]
@@ -130,7 +134,7 @@ def compare(network: str, audio: Audio, scratch: Path, rounds: int, seconds: int
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("esc10", type=Path, help="a folder of 5 s Ogg recordings at 44.1 kHz")
-    parser.add_argument("--networks", nargs="+", default=NETWORKS)
+    parser.add_argument("models", nargs="+", help="trained versions, or their bundles")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=2, help="for each kind of clip load")
     parser.add_argument("--chart", type=Path, help="a PNG file to write")
@@ -140,10 +144,11 @@ def main() -> None:
     outcome = {}
     with tempfile.TemporaryDirectory() as folder:
         audio = Audio(arguments.esc10, Path(folder))
-        for network in arguments.networks:
-            rows = compare(network, audio, Path(folder), arguments.rounds, arguments.seconds)
-            outcome[network] = rows
-            print(tables.markdown(network, rows), end="\n\n", flush=True)
+        for bundle in [find_model(each, Settings()).bundle for each in arguments.models]:
+            name = bundle.manifest.network.architecture
+            scratch = Path(tempfile.mkdtemp(dir=folder))
+            outcome[name] = compare(bundle, audio, scratch, arguments.rounds, arguments.seconds)
+            print(tables.markdown(name, outcome[name]), end="\n\n", flush=True)
     if arguments.chart:
         tables.draw(outcome, arguments.chart)
 

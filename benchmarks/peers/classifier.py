@@ -25,15 +25,16 @@ class Classifier:
     def __init__(self) -> None:
         folder = Path(os.environ["PEER_MODEL"])
         self.config = json.loads((folder / "config.json").read_text())
-        self.runtime = os.environ["PEER_RUNTIME"]
-        self.network = RUNTIMES[self.runtime](folder, int(os.environ["PEER_THREADS"]))
+        runtime = os.environ["PEER_RUNTIME"]
+        precision, self.batch = self.config["tuned"][runtime]
+        self.network = RUNTIMES[runtime](folder, int(os.environ["PEER_THREADS"]), precision)
 
     def __call__(self, data: bytes) -> dict[str, Any]:
         rate, size, hop, labels = (self.config[key] for key in ("rate", "frame", "hop", "labels"))
-        batch = self.config["batch"][self.runtime]
+        batch = self.batch
         samples = soxr.resample(*_decode(data), rate)
         if len(samples) < size:
-            samples = np.pad(samples, (0, size - len(samples)))
+            samples = np.pad(samples, (0, size - len(samples)), self.config["padding"])
         starts = [*range(0, len(samples) - size, hop), len(samples) - size]
         windows = np.lib.stride_tricks.sliding_window_view(samples, size)
         batches = (windows[starts[at : at + batch]] for at in range(0, len(starts), batch))
@@ -59,19 +60,7 @@ def _decode(data: bytes) -> tuple[Floats, int]:
     return samples if samples.ndim == 1 else samples.mean(axis=1), rate
 
 
-def _torch(folder: Path, threads: int) -> Callable[[Floats], Floats]:
-    import torch
-
-    from earmark.model.archive import read_folder
-    from earmark.runtime.torch.modules import PlainNetwork
-
-    torch.set_num_threads(threads)
-    bundle = read_folder(folder / "bundle")
-    plain = PlainNetwork(bundle.manifest.table, bundle.tensors).eval().requires_grad_(False)
-    return lambda frames: np.asarray(plain(torch.from_numpy(frames)).softmax(1))
-
-
-def _onnxruntime(folder: Path, threads: int) -> Callable[[Floats], Floats]:
+def _onnxruntime(folder: Path, threads: int, precision: str | None) -> Callable[[Floats], Floats]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -80,17 +69,14 @@ def _onnxruntime(folder: Path, threads: int) -> Callable[[Floats], Floats]:
     return lambda frames: session.run(None, {"frames": frames})[0]
 
 
-def _openvino(folder: Path, threads: int) -> Callable[[Floats], Floats]:
+def _openvino(folder: Path, threads: int, precision: str | None) -> Callable[[Floats], Floats]:
+    """With no `precision`, it picks bfloat16 on a CPU that has it."""
     import openvino
 
-    # Left alone it would pick bfloat16 on some CPUs, which does not give the same probabilities.
-    options = {
-        "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",
-        "ENABLE_CPU_PINNING": False,
-    }
-    compiled = openvino.Core().compile_model(folder / "network.onnx", "CPU", options)
+    options = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+    hint = {"INFERENCE_PRECISION_HINT": precision} if precision else {}
+    compiled = openvino.Core().compile_model(folder / "network.onnx", "CPU", options | hint)
     return lambda frames: compiled(frames)[0]
 
 
-RUNTIMES = {"torch": _torch, "onnxruntime": _onnxruntime, "openvino": _openvino}
+RUNTIMES = {"onnxruntime": _onnxruntime, "openvino": _openvino}

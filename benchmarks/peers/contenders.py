@@ -25,18 +25,24 @@ Running = Iterator[tuple[str, psutil.Process]]  # where to post audio, and the s
 class Earmark:
     home: Path
     model: str
+    precision: str = "auto"
 
     def __str__(self) -> str:
-        return "Earmark"
+        return f"Earmark, {self.precision}"
 
     @contextmanager
     def run(self) -> Running:
-        with serve(self.home, default_model=self.model, device="cpu") as server:
+        settings = {"default_model": self.model, "device": "cpu", "precision": self.precision}
+        with serve(self.home, **settings) as server:
             yield f"{server.url}/classify", server.process
 
     def classify(self, folder: Path) -> bytes:
         command = [str(EARMARK), "classify", str(folder), "--model", self.model, "--format", "json"]
-        settings = {"EARMARK_HOME": str(self.home), "EARMARK_DEVICE": "cpu"}
+        settings = {
+            "EARMARK_HOME": str(self.home),
+            "EARMARK_DEVICE": "cpu",
+            "EARMARK_PRECISION": self.precision,
+        }
         return subprocess.check_output(command, env=os.environ | settings)
 
 

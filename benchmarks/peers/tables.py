@@ -24,8 +24,10 @@ def median(rounds: Sequence[Result]) -> Result:
 class Row(NamedTuple):
     work: str
     ours: Result
-    peer: str
+    in_float32: Result
     theirs: Result
+    peer: str
+    agreement: float | None  # the share of frames with the same top class
 
     @property
     def ratio(self) -> float:
@@ -34,15 +36,19 @@ class Row(NamedTuple):
 
 def markdown(network: str, rows: Sequence[Row]) -> str:
     lines = [
-        f"| `{network}` | Ratio | Per second | Median, ms | 99th, ms | Peak MB | Fastest peer |",
-        "|---|--:|--:|--:|--:|--:|---|",
+        f"| `{network}` | Ratio | In float32 | Per second | Median, ms | 99th, ms | Peak MB "
+        "| Fastest peer |",
+        "|---|--:|--:|--:|--:|--:|--:|---|",
     ]
     for row in rows:
         pairs = [
             "" if ours is None or theirs is None else f"{_figure(ours)} / {_figure(theirs)}"
             for ours, theirs in zip(row.ours, row.theirs, strict=True)
         ]
-        lines.append(f"| {row.work} | **{row.ratio:.2f}** | {' | '.join(pairs)} | {row.peer} |")
+        ratios = f"**{row.ratio:.2f}** | {row.in_float32.per_second / row.theirs.per_second:.2f}"
+        lines.append(f"| {row.work} | {ratios} | {' | '.join(pairs)} | {row.peer} |")
+    least = min(row.agreement for row in rows if row.agreement is not None)
+    lines.append(f"\nThe peer gave the same top class for at least {least:.1%} of the frames.")
     return "\n".join(lines)
 
 

@@ -1,7 +1,8 @@
-"""Exports a network for the peers, and finds each runtime's fastest batch size for it."""
+"""Exports a network for the peers, and finds each runtime's fastest precision and batch size."""
 
 import functools
 import json
+import sys
 import timeit
 import warnings
 from pathlib import Path
@@ -10,7 +11,6 @@ import numpy as np
 import torch
 
 from benchmarks.peers.classifier import RUNTIMES
-from earmark.model.archive import write_folder
 from earmark.model.bundle import Bundle
 from earmark.runtime.torch.modules import LogMel, PlainNetwork
 
@@ -37,7 +37,7 @@ class ConvolvedLogMel(torch.nn.Module):
 def prepare(bundle: Bundle, folder: Path) -> None:
     """Fills `folder` for `Classifier`."""
     manifest, size = bundle.manifest, bundle.manifest.network.frame_samples
-    write_folder(bundle, folder / "bundle")
+    folder.mkdir()
     plain = PlainNetwork(manifest.table, bundle.tensors)
     if isinstance(plain.layers[0], LogMel):
         plain.layers[0] = ConvolvedLogMel(plain.layers[0])
@@ -55,13 +55,19 @@ def prepare(bundle: Bundle, folder: Path) -> None:
         "frame": size,
         "hop": manifest.hop_samples(),
         "labels": manifest.labels,
-        "batch": {runtime: _best_batch(runtime, folder, size) for runtime in RUNTIMES},
+        "padding": "wrap" if manifest.padding == "repeat" else "constant",
+        "tuned": {runtime: _fastest(runtime, folder, size) for runtime in RUNTIMES},
     }
+    print(config["tuned"], file=sys.stderr)
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def _best_batch(runtime: str, folder: Path, frame_samples: int) -> int:
-    network = RUNTIMES[runtime](folder, 1)
+def _fastest(runtime: str, folder: Path, frame_samples: int) -> tuple[str | None, int]:
+    networks = {precision: RUNTIMES[runtime](folder, 1, precision) for precision in (None, "f32")}
     audio = np.random.default_rng(0).standard_normal((max(BATCH_FRAMES), frame_samples), np.float32)
-    runs = {frames: functools.partial(network, audio[:frames]) for frames in BATCH_FRAMES}
-    return min(runs, key=lambda frames: min(timeit.repeat(runs[frames], number=1)) / frames)
+    runs = {
+        (precision, frames): functools.partial(network, audio[:frames])
+        for precision, network in networks.items()
+        for frames in BATCH_FRAMES
+    }
+    return min(runs, key=lambda each: min(timeit.repeat(runs[each], number=1)) / each[1])

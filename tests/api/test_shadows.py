@@ -37,4 +37,5 @@ def test_a_shadow_changes_no_answer_and_reports_where_it_differs(server):
 
     server.client.delete(path, headers=ADMIN).raise_for_status()
     assert server.client.get("/models/shaded/shadows").json() == []
-    assert {"name": "shaded", "version": 2} not in server.client.get("/status").json()["loaded"]
+    loaded = server.client.get("/status").json()["loaded"]
+    assert ("shaded", 2) not in [(each["name"], each["version"]) for each in loaded]

@@ -15,7 +15,7 @@ from earmark import Model
 from earmark.model.bundle import Bundle
 from earmark.model.int8 import Precision
 from earmark.model.manifest import TRAINED_ON
-from earmark.quantization import check, quantize
+from earmark.quantization import Check, check, quantize
 from earmark.registry.clips import Clip, ClipSet
 from earmark.runtime.runners import load_runner
 from earmark.runtime.torch.reference import seal
@@ -115,6 +115,7 @@ class Run:
         self._fitted: dict[Split, Fitted] = {}
         self._prototypes, self._held_out = cache(self._find_prototypes), cache(self._score)
         self.served = cache(self._serve)
+        self._int8_check: Check | None = None
 
         network = self._method.manifest(["a", "b"], multi_label=False).network
         rate, frame = network.sample_rate, network.frame_samples
@@ -268,9 +269,9 @@ class Run:
             bundle.manifest.network.frame_samples,
         )
         narrow = quantize(bundle, setting)
-        if split is final and narrow.manifest.int8 and check(narrow, checking).objection:
-            return bundle
-        return narrow
+        if split is final and narrow.manifest.int8:
+            self._int8_check = check(narrow, checking)
+        return bundle if self._int8_check and self._int8_check.objection else narrow
 
     def _calibrated(self, split: Split) -> Bundle:
         """Never from the split's own test clips. From its training clips if no others are left."""
@@ -299,6 +300,7 @@ class Run:
             **({"ambience": self._ambience.fingerprint} if self._ambience else {}),
             **({"base": job.base.name} if job.base else {}),
             **({"shuffled": True} if job.shuffled else {}),
+            **({"int8": str(self._int8_check)} if self._int8_check else {}),
             "recipe": job.recipe.model_dump(mode="json"),
             "seed": job.seed,
             "device": job.device.partition(":")[0],
