@@ -79,7 +79,7 @@ def agreement(ours: Any, theirs: Any) -> float:
     """The share of frames with the same most probable class."""
     pairs = zip(ours["frames"], theirs["frames"], strict=True)
     rows = ([frame["probabilities"] for frame in pair] for pair in pairs)
-    return statistics.mean(max(a, key=a.get) == max(b, key=b.get) for a, b in rows)
+    return statistics.fmean(max(a, key=a.get) == max(b, key=b.get) for a, b in rows)
 
 
 def plan(model: Path) -> dict[Contender, list[str]]:
@@ -123,7 +123,9 @@ def compare(bundle: Bundle, audio: Audio, scratch: Path, rounds: int, seconds: i
     return [
         Row(
             work,
-            *(tables.median(results[work][each]) for each in (default, wide, peer)),
+            tables.median(results[work][default]),
+            tables.median(results[work][wide]),
+            tables.median(results[work][peer]),
             str(peer),
             agreements.get((work, peer)),
         )

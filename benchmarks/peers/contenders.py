@@ -32,8 +32,9 @@ class Earmark:
 
     @contextmanager
     def run(self) -> Running:
-        settings = {"default_model": self.model, "device": "cpu", "precision": self.precision}
-        with serve(self.home, **settings) as server:
+        with serve(
+            self.home, default_model=self.model, device="cpu", precision=self.precision
+        ) as server:
             yield f"{server.url}/classify", server.process
 
     def classify(self, folder: Path) -> bytes:

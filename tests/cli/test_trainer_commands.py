@@ -13,6 +13,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
+import earmark
 from benchmarks.server import EARMARK
 from earmark.cli.main import cli
 from earmark.model import archive
@@ -21,6 +22,7 @@ from earmark.registry.registry import Registry
 from earmark.settings import Settings
 from earmark_trainer.evaluation.metrics import Metrics
 from tests.support.datasets import sound, write, write_classes
+from tests.support.processors import needs_int8
 
 QUICK = "frame_seconds = 0.5\nepochs = 3\naugment = false\n"
 
@@ -99,6 +101,27 @@ def test_train_then_evaluate_then_build_on_it(tmp_path, home):
     assert "earmark models promote tones:2" in second.stdout
     assert "The base version was trained on 48 of the 60 test clips" in second.stderr
     assert bundle("tones:2").manifest.provenance["base"] == "tones:1"
+
+
+@needs_int8
+def test_a_version_is_served_in_8_bits_unless_that_is_unsafe_or_turned_off(tmp_path, monkeypatch):
+    tones = write_classes(tmp_path / "tones", 15, ["low", "high"])
+    report(*training(tones))
+    trained = bundle("tones").manifest
+    assert "the same label as float32" in trained.provenance["int8"]
+    assert earmark.load("tones").runner.precision == "int8"
+
+    report(*training(tones, "--from", "tones"))
+    assert bundle("tones:2").manifest.int8 == trained.int8  # its head was fitted on those features
+
+    monkeypatch.setattr("earmark.quantization.MIN_AGREEMENT", 1.01)
+    report(*training(tones))
+    assert bundle("tones:3").manifest.int8 is None
+    assert "not used, since it changed the label" in run("models", "show", "tones:3").stdout
+
+    monkeypatch.setenv("EARMARK_PRECISION", "float32")
+    report(*training(tones, "--from", "tones"))
+    assert bundle("tones:4").manifest.int8 is None
 
 
 def test_few_clips_are_cross_validated_and_all_fitted(tmp_path):

@@ -1,5 +1,6 @@
 """The schema is what the migrations make, and what earlier releases stored still opens."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,11 +15,14 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from obstore.store import S3Store
 
+import earmark
 from earmark.errors import Conflict, NotFound, Unavailable
 from earmark.model import archive
+from earmark.model.probe import probe
 from earmark.registry import database, tables
 from earmark.registry.reading import read_version
 from earmark.registry.storage import open_storage
+from earmark.runtime.onnx.int8 import products_are_exact
 from earmark.runtime.runners import load_runner
 from earmark.settings import Settings
 from tests.support.registries import open_registry, tiny_bundle
@@ -140,6 +144,8 @@ def restore(stored):
         alembic = Config(attributes={"connection": connection})
         alembic.set_main_option("script_location", "earmark.migrations:.")
         command.upgrade(alembic, dump.scalar(sa.select(tables.alembic_version)))
+        for row in dump.execute(sa.text("SELECT * FROM state")).mappings():
+            connection.execute(tables.state.update().values(dict(row)))
         selects = {}
         for name in ("versions", "aliases", "history", "api_keys"):
             columns = [column["name"] for column in sa.inspect(dump).get_columns(name)]
@@ -234,7 +240,8 @@ def test_a_stored_registry_migrates_whole_and_then_serves_and_changes(stored, ba
                     summary = {**old.get("summary", {})}
                     assert summary.items() <= new.get("summary", {}).items()
                     assert {**old, "summary": None} == {**new, "summary": None}
-        assert registry.files.prune().owner == (backend == "embedded")
+        is_unmarked = not (stored / "bundles/registry.json").exists()
+        assert registry.files.prune().owner == (backend == "embedded" and is_unmarked)
         assert len(registry.history("pets")) == 7
         pets = registry.model("pets")
         assert (pets.aliases, pets.canaries["production"].share) == ({"production": 2}, 0.25)
@@ -244,12 +251,37 @@ def test_a_stored_registry_migrates_whole_and_then_serves_and_changes(stored, ba
 
 
 @pytest.mark.parametrize(
-    "path", [p for s in STORED for p in s.glob("bundles/*")], ids=lambda p: p.name[:8]
+    "path", [p for s in STORED for p in s.glob("bundles/*.zip")], ids=lambda p: p.name[:8]
 )
 def test_a_stored_bundle_still_gives_its_answers(path):
     bundle = archive.unpack(path.read_bytes())
     assert bundle.manifest.labels[:2] == ("cat", "dog")
-    load_runner(bundle, "cpu")  # which compares its logits with those that were stored
+    runner = load_runner(bundle, "cpu")  # which compares its logits with those that were stored
+    assert (runner.precision == "int8") == bool(bundle.manifest.int8 and products_are_exact())
+
+
+def test_stored_bundles_of_every_kind_give_their_probabilities(monkeypatch):
+    monkeypatch.setenv("EARMARK_PRECISION", "float32")
+    kinds = set()
+    for name, expected in json.loads((STORED[1] / "probabilities.json").read_text()).items():
+        model = earmark.load(STORED[1] / "bundles" / name)
+        result = model.classify(probe(model.bundle.manifest)[0], model.sample_rate, top_k=0)
+        assert result.probabilities == pytest.approx(expected, abs=1e-3)
+        kinds.add(model.bundle.manifest.network.kind)
+    assert kinds == {"layers", "onnx", "ensemble"}
+
+
+def test_what_schema_2_added_is_read_from_a_stored_registry(backend):
+    restore(STORED[1])
+    with open_registry() as registry:
+        assert len(registry.clips(registry.resolve("pets:2"))) == 4
+        assert registry.resolve("pets:1").warnings == ("Only 4 clips are tested.",)
+        assert any(
+            change.comparison.compared for change in registry.history("pets") if change.comparison
+        )
+        assert registry.model("kinds").shadows["production"].share == 0.5
+        (visitor,) = (key for key in registry.keys.list() if key.name == "visitor")
+        assert visitor.expires_at and visitor.may_use("pets") and not visitor.may_use("kinds")
 
 
 @pytest.fixture

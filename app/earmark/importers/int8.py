@@ -27,7 +27,7 @@ def with_int8(bundle: Bundle, audio: Path) -> Bundle:
     network = bundle.manifest.network
     if not isinstance(network, Network):
         raise InvalidInput("Leave out --int8: a graph or an ensemble runs as it was made.")
-    paths = walk(audio) if audio.is_dir() else [audio]
+    paths = list(walk(audio)) if audio.is_dir() else [audio]
     random.Random(0).shuffle(paths)
     each = -(-MOST_PIECES // max(1, len(paths)))
     files = (list(islice(_pieces(path, network), each)) for path in paths)
