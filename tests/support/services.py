@@ -15,7 +15,6 @@ import httpx
 import psutil
 import psycopg
 import pytest
-from obstore.store import S3Store
 
 from benchmarks.camera import mediamtx_arguments
 from benchmarks.server import eventually
@@ -207,12 +206,6 @@ class SeaweedFS:
         self._stack.enter_context(running(command, log, cwd=self._folder, env=S3_KEYS))
         status = partial(httpx.get, f"{self.endpoint}/status", trust_env=False)
         eventually(lambda: succeeds(lambda: status().is_success, httpx.HTTPError))
-        # The first write waits for a volume, which on a busy machine takes longer than Earmark does.
-        keys = {name.lower(): value for name, value in S3_KEYS.items()}
-        options = {"allow_http": True, "timeout": "120s"}
-        S3Store("earmark", endpoint=self.endpoint, client_options=options, **keys).put(
-            "first", b"1"
-        )
 
     def kill(self):
         self._stack.close()

@@ -15,6 +15,7 @@ from earmark.errors import InvalidInput
 from earmark.registry.storage import Storage
 
 STALL_SECONDS = 10
+WRITE_STALLS = 4  # a new SeaweedFS holds its first writes for about 15 s
 SLOWEST_UPLOAD = 50_000  # bytes a second
 VARIABLES = {  # and the setting that each gives
     "AWS_ACCESS_KEY_ID": "access_key_id",
@@ -84,7 +85,7 @@ class S3Storage(Storage):
 
     def _write(self, name: str, data: bytes) -> None:
         # Nothing comes back until all is sent, so a larger file is given longer.
-        store = open_bucket(self._url, STALL_SECONDS + len(data) / SLOWEST_UPLOAD)
+        store = open_bucket(self._url, WRITE_STALLS * STALL_SECONDS + len(data) / SLOWEST_UPLOAD)
         with os_errors():
             store.put(name, data, use_multipart=False)  # one request leaves no parts behind
 
