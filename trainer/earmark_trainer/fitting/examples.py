@@ -30,7 +30,7 @@ SCENES = 360  # wanted in all, and so several for each of a few clips
 MOST_SCENES = 14  # for one clip
 NARROW_CLIPS = 250
 BACKGROUNDS_FOR_EACH_OTHER = 0.4
-CLIP_VALUES = 150_000_000  # of the embeddings of one set of clips
+CLIP_VALUES = 250_000_000  # of the embeddings of one set of clips: three hours on YAMNet
 CACHE_VALUES = 600_000_000
 
 
