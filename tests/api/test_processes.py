@@ -1,5 +1,6 @@
 """Starting, stopping, and several workers."""
 
+import errno
 import os
 import shutil
 import signal
@@ -17,6 +18,9 @@ import pytest
 from earmark.api.connections import STUCK_SECONDS
 from earmark.api.server import default_workers
 from earmark.cores import usable_memory_bytes
+from earmark.errors import Unavailable
+from earmark.serving.shared import Shared
+from earmark.settings import Settings
 from tests.support.clients import CLIP, answer, begin, problem, publish
 from tests.support.registries import tiny_bundle
 from tests.support.server import ADMIN, EARMARK, eventually, serve
@@ -191,6 +195,42 @@ def test_a_stuck_worker_gets_no_more_connections(pair):
                 assert answer(stack.enter_context(begin(pair, len(CLIP), CLIP))).is_success
     finally:
         stuck.resume()
+
+
+def test_a_hung_worker_does_not_keep_the_server_from_stopping(tmp_path):
+    with serve(tmp_path, workers=2, drain_seconds=1) as server:
+        hung = workers_of(server)[0]
+        hung.suspend()
+        try:
+            server.process.terminate()
+            assert server.process.wait(60) == 0
+            assert not hung.is_running()
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                hung.kill()
+
+
+def test_a_worker_that_cannot_load_the_default_model_gets_no_connections(tmp_path):
+    with serve(tmp_path, workers=2) as server:
+        eventually(lambda: server.log_path.read_text().count("Loaded starter") == 2)
+        next(tmp_path.rglob("*.zip")).unlink()
+        workers_of(server)[0].kill()
+        url = f"{server.url}/status"
+        eventually(lambda: "will be replaced" in server.log_path.read_text())
+        eventually(lambda: httpx.get(url, timeout=120).json()["failures"])
+        with ExitStack() as stack:
+            for _ in range(9):
+                assert answer(stack.enter_context(begin(server, len(CLIP), CLIP))).is_success
+
+
+def test_a_machine_without_shared_memory_is_told_what_to_do(monkeypatch):
+    def read_only(*_):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    monkeypatch.setattr("earmark.serving.shared.RawArray", read_only)
+    with pytest.raises(Unavailable, match=r"Read-only.*--workers 1"):
+        Shared(Settings(), workers=2)
+    assert len(Shared(Settings()).workers) == 1
 
 
 def test_a_missing_default_model_is_alive_but_not_ready(tmp_path):

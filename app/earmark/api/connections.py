@@ -60,10 +60,11 @@ class Dispatcher:
     def _hand_over(self, connection: socket.socket) -> bool:
         now = time.monotonic()
 
-        def load(channel: socket.socket) -> tuple[bool, int]:
+        def load(channel: socket.socket) -> tuple[bool, bool, int]:
             worker = self._workers[channel]
             is_stuck = now - worker.ticked_at > STUCK_SECONDS
-            return is_stuck, worker.connections + worker.sent - worker.received
+            connections = worker.connections + worker.sent - worker.received
+            return is_stuck, worker.lacks_default, connections
 
         with self._lock:
             for channel in sorted(self._workers, key=load):

@@ -45,7 +45,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         blas_threads = shared.share_of(usable_cores())
         os.environ.setdefault("OMP_NUM_THREADS", str(blas_threads))
         with Log(settings.log_level):
-            Supervisor(run, shared, listener).run()
+            Supervisor(run, shared, listener).run(settings.drain_seconds)
 
 
 def default_workers(device: str) -> int:

@@ -30,6 +30,7 @@ POLL_SECONDS = 5
 ANSWER_SECONDS = 3
 MISSED_POLLS = 6  # in a row, after which a worker counts as hung
 RETRY_SECONDS = 5
+EXIT_SECONDS = 8  # that a worker gets once its drain is over
 STARTED, METRICS, STATES, REPORT = "started", "metrics", "states", "report"
 
 
@@ -104,6 +105,11 @@ class _Worker:
         self.answering.close()
         self.channel.close()
 
+    def end(self, patience_seconds: float) -> None:
+        self.process.join(max(0, patience_seconds))
+        self.process.kill()
+        self.process.join()
+
 
 class Supervisor:
     """Replaces a worker that ends. One that cannot start is tried again for as long as another is
@@ -116,7 +122,7 @@ class Supervisor:
         self._retired: list[Metric] = []  # what ended workers counted, so that no total falls
         self._start_at = 0.0
 
-    def run(self) -> None:
+    def run(self, drain_seconds: float) -> None:
         stopping = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
@@ -140,8 +146,9 @@ class Supervisor:
                 worker.hang_up()
                 if not worker.has_started:
                     worker.process.terminate()
+            deadline = time.monotonic() + drain_seconds + EXIT_SECONDS
             for worker in self._workers:
-                worker.process.join()
+                worker.end(deadline - time.monotonic())
 
     def _hear(self, worker: _Worker) -> None:
         try:
@@ -184,9 +191,7 @@ class Supervisor:
         self._workers.remove(worker)
         self._dispatcher.remove(worker.channel)
         worker.hang_up()
-        worker.process.join(ANSWER_SECONDS)
-        worker.process.kill()
-        worker.process.join()
+        worker.end(ANSWER_SECONDS)
         worker.shared.forget_worker()
         self._vacancies.append(worker.shared)
         totals = [family for family in worker.metrics if family.type != "gauge"]

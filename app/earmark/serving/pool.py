@@ -217,6 +217,7 @@ class Pool:
         del before
         self._failures = {key: each for key, each in self._failures.items() if key in wanted}
         self._evict()
+        self._record.lacks_default = not self.default.model and bool(self.default.problem)
         if not self._loading:
             self._record.followed_at = self._asked_at
 

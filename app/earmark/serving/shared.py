@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from multiprocessing.sharedctypes import RawArray
 from typing import Any, Self
 
+from earmark.errors import Unavailable
 from earmark.settings import Settings
 
 MOST_SLOTS = 65536  # of one kind, whatever the setting: each has a record in every worker
@@ -22,6 +23,7 @@ class WorkerRecord(ctypes.Structure):
     _fields_ = (
         ("ticked_at", ctypes.c_double),  # when its event loop last ran; zero before it serves
         ("followed_at", ctypes.c_double),  # it answers as the registry stood at this time
+        ("lacks_default", ctypes.c_bool),  # it has tried to load the default model, and failed
         ("worked_at", ctypes.c_double),  # when its last task ended
         ("threads", ctypes.c_int64),  # that are running a task
         ("connections", ctypes.c_int64),  # that are open
@@ -92,5 +94,11 @@ class Shared:
 
 
 def _array(kind: Any, length: int, workers: int) -> "ctypes.Array[Any]":
-    array: ctypes.Array[Any] = RawArray(kind, length) if workers > 1 else (kind * length)()
+    try:
+        array: ctypes.Array[Any] = RawArray(kind, length) if workers > 1 else (kind * length)()
+    except OSError as error:
+        raise Unavailable(
+            f"The workers cannot share memory: {error.strerror}. Make /dev/shm writable, or pass "
+            "--workers 1."
+        ) from error
     return array
