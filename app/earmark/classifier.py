@@ -79,7 +79,7 @@ class Model:
         with ExitStack() as stack:
             recording = self._open(audio, sample_rate, stack)
             scorer = stack.enter_context(closing(ParallelScorer(self.runner)))
-            yield from classify(recording, self.id, self.bundle, scorer, options, scorer.ahead)
+            yield from classify(recording, self.id, self.bundle, scorer, options, self.runner.ahead)
 
     def _open(
         self, audio: Audio, sample_rate: int | None, stack: ExitStack

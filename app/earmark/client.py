@@ -9,15 +9,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from earmark.errors import EarmarkError, InvalidInput, Unavailable
 from earmark.registry.names import Reference
-from earmark.registry.records import Model, Record, Version
+from earmark.registry.records import Model, Models, Version
 from earmark.registry.snapshot import Snapshot
 
 T = TypeVar("T")
-
-
-class Listing(Record):
-    default: str
-    models: list[Model]
 
 
 class Busy(Unavailable):
@@ -60,7 +55,7 @@ def ask(client: httpx.Client, answer: type[T], method: str, path: str, **request
 
 def resolve(client: httpx.Client, reference: str | None) -> Version:
     """The version that a reference means on the server. None means its default model."""
-    reference = reference or ask(client, Listing, "GET", "/models").default
+    reference = reference or ask(client, Models, "GET", "/models").default
     model = ask(client, Model, "GET", f"/models/{Reference.parse(reference).name}")
     return Snapshot("", [model], {}).resolve(reference)
 

@@ -29,20 +29,20 @@ def test_frames_that_the_old_rule_kept_are_more_likely_known_than_those_it_refus
     with zipfile.ZipFile(path) as stored:
         rule = json.loads(stored.read("manifest.json"))["unknown"]
         old = safetensors.numpy.load(stored.read("weights.safetensors"))
-    centre, axes, prototypes, vetoes, offsets = (
+    centre, axes, prototypes, noises, offsets = (
         old[f"unknown.{name}"] for name in ("centre", "axes", "prototypes", "vetoes", "offsets")
     )
     rng = np.random.default_rng(0)
     classes = rng.integers(len(prototypes), size=2000)
     scatter = rng.normal(size=(2000, len(centre))) * 10 ** rng.uniform(-3, 0, (2000, 1))
-    embeddings = np.float32(centre + prototypes[classes] - 0.05 * vetoes[classes] + scatter)
+    embeddings = np.float32(centre + prototypes[classes] - 0.05 * noises[classes] + scatter)
     logits = np.float32(20 * np.eye(len(prototypes))[classes] - 20 + rng.uniform(0, 9, (2000, 1)))
     points = directions(embeddings, centre, axes)
-    familiarity = np.vecdot(points, prototypes[classes]) - offsets[classes, 0]
-    familiarity += rule["logit_weight"] * (logits.max(axis=1) - offsets[classes, 1])
+    likeness = np.vecdot(points, prototypes[classes]) - offsets[classes, 0]
+    likeness += rule["logit_weight"] * (logits.max(axis=1) - offsets[classes, 1])
     margins = (
-        familiarity - rule["threshold"],
-        offsets[classes, 2] - np.vecdot(points, vetoes[classes]),
+        likeness - rule["threshold"],
+        offsets[classes, 2] - np.vecdot(points, noises[classes]),
     )
 
     rows, unknown = probabilities(Scores(logits, embeddings), archive.unpack(path.read_bytes()))

@@ -155,10 +155,10 @@ def test_compact_shares_every_convolution():
 class CrampedRunner(TorchRunner):
     room_frames = 2
 
-    def _run(self, packing, trunk):
-        if len(packing.first_steps) > self.room_frames:
+    def _run(self, signal, first_steps, trunk):
+        if len(first_steps) > self.room_frames:
             raise torch.OutOfMemoryError
-        return super()._run(packing, trunk)
+        return super()._run(signal, first_steps, trunk)
 
 
 def test_a_batch_that_runs_out_of_memory_is_retried_in_parts():
@@ -174,8 +174,8 @@ def test_a_batch_that_runs_out_of_memory_is_retried_in_parts():
 def test_a_call_holds_no_more_frames_than_a_full_batch_at_the_usual_overlap():
     bundle = bundle_of("abdoli-8000")
     runner = CrampedRunner(bundle, "cpu", batch_samples=2 * bundle.manifest.hop_samples())
-    runner._run = lambda packing, trunk, run=runner._run: (
-        sizes.append(len(packing.first_steps)) or run(packing, trunk)
+    runner._run = lambda signal, first_steps, trunk, run=runner._run: (
+        sizes.append(len(first_steps)) or run(signal, first_steps, trunk)
     )
     sizes, spans = [], [span(bundle, range(0, 5600, 800)), span(bundle, [0], 1)]
     assert_same(bundle, spans, runner.score(spans), 1e-4)

@@ -58,8 +58,9 @@ class Embed(Classify):
         yield from wait_in_line(service, job, file)
         try:
             with Recording(file.content, service.limits, file.name) as recording:
-                ahead = 2 * model.runner.workers
-                for item in classify(recording, model.id, model.bundle, job, query, ahead):
+                for item in classify(
+                    recording, model.id, model.bundle, job, query, model.runner.ahead
+                ):
                     if isinstance(item, Summary):
                         summary = item
                     elif len(rows := item.table.embeddings):

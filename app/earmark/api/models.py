@@ -4,28 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
 from fastapi.responses import HTMLResponse
-from pydantic import BaseModel, Field
 
 from earmark.api.routing import Name, Number, TheService, UserRoute
 from earmark.api.waiting import refresh
 from earmark.errors import NotFound
-from earmark.model.manifest import Manifest
-from earmark.registry.records import Key, Model, ShadowReport, Version
+from earmark.registry.records import Key, Model, Models, ShadowReport, VersionDetails
 from earmark.serving import shadows
 
 # Anyone may have written a report, so it runs no script, loads nothing and has no origin.
 REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 router = APIRouter(route_class=UserRoute, tags=["Models"])
-
-
-class Models(BaseModel):
-    default: str = Field(description="The reference used when a request names none")
-    models: list[Model]
-
-
-class VersionDetails(Version):
-    manifest: Manifest
 
 
 def _key(request: Request) -> Key | None:

@@ -1,6 +1,5 @@
 """Every failure as an RFC 9457 problem. Only messages written for users ever reach them."""
 
-import errno
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -15,6 +14,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from earmark import errors
+from earmark.disk import is_disk_full
 from earmark.errors import EarmarkError, Unavailable
 from earmark.registry.snapshot import without_other_models
 
@@ -65,22 +65,25 @@ class Problem(BaseModel):
     request_id: str = Field(description="Finds the request in the server's log")
 
 
+def status_of(error: EarmarkError) -> int:
+    if isinstance(error, HttpError):
+        return error.status
+    if error.code == "checksum_mismatch":  # of a stored bundle, so no fault of the request
+        return 503
+    return next((STATUSES[kind] for kind in type(error).mro() if kind in STATUSES), 500)
+
+
 def problem_of(error: Exception, scope: Scope) -> Problem:
     """Also notes the outcome for the request's line in the log."""
     state = scope["state"]
     if (key := state.get("api_key")) and key.models is not None:
         error = without_other_models(error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_disk_full(error):
         error = Unavailable("The server's disk is full. Try again later.", code="disk_full")
     if not isinstance(error, EarmarkError):
         logger.error("Request %s failed", state["request_id"], exc_info=error)
         error = EarmarkError("The server failed. Its log has the cause.", code="internal_error")
-    if isinstance(error, HttpError):
-        status = error.status
-    elif error.code == "checksum_mismatch":  # of a stored bundle, so no fault of the request
-        status = 503
-    else:
-        status = next((STATUSES[kind] for kind in type(error).mro() if kind in STATUSES), 500)
+    status = status_of(error)
     state.update(status=status, code=error.code)
     return Problem(
         title="Client Closed Request" if status == 499 else HTTPStatus(status).phrase,

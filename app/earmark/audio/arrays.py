@@ -45,7 +45,7 @@ class ArrayRecording:
         if not channels.size:
             raise InvalidAudio("The array has no samples.")
         self._limits.check_duration(channels.shape[1] / self.sample_rate)
-        # Levels are judged from all over the array, since its start may be quiet.
+        # Levels are measured from all over the array, since its start may be quiet.
         survey = to_block(channels[:, :: 1 + channels.size // SURVEYED_SAMPLES], self.sample_rate)
         self._levels.observe(survey.channels)
         size = block_samples(len(channels))

@@ -58,8 +58,12 @@ def walk(
     return dict(sorted(found, key=lambda pair: pair[0].parts))
 
 
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name in SYSTEM_FOLDERS
+
+
 def _wanted(item: os.DirEntry[str]) -> bool:
-    if item.name.startswith((".", "~$")) or item.name in SYSTEM_FOLDERS:
+    if is_hidden(item.name):
         return False
     return not NEVER_AUDIO.fullmatch(item.name) or os.path.isdir(item)  # noqa: PTH112
 

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 from obstore.exceptions import PermissionDeniedError
 from obstore.store import S3Store
 
-from earmark.audio.folders import NEVER_AUDIO, SYSTEM_FOLDERS, TABLES
+from earmark.audio.folders import NEVER_AUDIO, TABLES, is_hidden
 from earmark.errors import Unavailable
 from earmark.registry.s3 import STALL_SECONDS, open_bucket, os_errors
 
@@ -49,11 +49,8 @@ def recordings(path: Path) -> Iterator[tuple[Path, "ObjectMeta"]]:
         objects = store.list(prefix or None).collect()
     below = {PurePosixPath(each["path"]).relative_to(prefix): each for each in objects}
     for name in sorted(below, key=lambda name: name.parts):
-        is_hidden = any(
-            part.startswith((".", "~$")) or part in SYSTEM_FOLDERS for part in name.parts
-        )
         is_other = NEVER_AUDIO.fullmatch(name.name) or name.suffix.lower() in TABLES
-        if below[name]["size"] and not (is_hidden or is_other):
+        if below[name]["size"] and not (is_other or any(map(is_hidden, name.parts))):
             yield path / name, below[name]
 
 

@@ -12,7 +12,8 @@ from typing import Any
 from earmark.batch.messages import Message, messages, receive
 from earmark.batch.results import drain, spool
 from earmark.batch.sources import Source, in_bucket
-from earmark.batch.workers import Chunks, Task, Warnings, Work, Workers, is_disk_full
+from earmark.batch.workers import Chunks, Task, Warnings, Work, Workers
+from earmark.disk import is_disk_full
 from earmark.errors import EarmarkError, InvalidInput, Unavailable
 from earmark.loading import StoredModel
 from earmark.registry.s3 import VARIABLES

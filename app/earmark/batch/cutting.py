@@ -1,8 +1,6 @@
 """Cutting pieces out of a recording, in one pass and at its own sample rate."""
 
 import io
-import os
-import uuid
 from collections import deque
 from collections.abc import Generator, Iterable
 from itertools import groupby
@@ -15,6 +13,7 @@ import soxr
 
 from earmark.arrays import Floats
 from earmark.audio.decode import Recording
+from earmark.disk import write_whole
 
 
 class Cut(NamedTuple):
@@ -64,16 +63,3 @@ def write_wav(path: Path, samples: Floats, sample_rate: int) -> None:
     wav = io.BytesIO()  # libsndfile would not say that a disk is full
     soundfile.write(wav, samples, sample_rate, subtype, format="WAV")
     write_whole(path, wav.getvalue())
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}")
-    try:
-        with scratch.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)

@@ -102,7 +102,7 @@ def choose(
 ) -> list[Detection]:
     """Of each class, the `best`, or a `sample` with as many from each band as it can give.
 
-    Classes and bands take turns, so the first few are such a choice too. The same events always
+    Classes and bands alternate, so the first few are such a choice too. The same events always
     give the same sample, and a larger one holds the smaller.
     """
     if best and sample:
@@ -111,15 +111,17 @@ def choose(
     for _, own in sorted(grouped(detections, lambda each: each.label).items()):
         if sample:
             bands = grouped(sorted(own, key=_shuffled), lambda each: each.band)
-            chosen.append(_in_turn(bands[band] for band in sorted(bands, reverse=True))[:sample])
+            chosen.append(
+                _interleaved(bands[band] for band in sorted(bands, reverse=True))[:sample]
+            )
         else:
             chosen.append(sorted(own, key=lambda each: -(each.score or 0))[:best])
-    return _in_turn(chosen)
+    return _interleaved(chosen)
 
 
 def _shuffled(detection: Detection) -> bytes:
     return hashlib.sha256(ascii((detection.recording.name, *detection[1:])).encode()).digest()
 
 
-def _in_turn(groups: Iterable[list[Detection]]) -> list[Detection]:
-    return [each for turn in zip_longest(*groups) for each in turn if each]
+def _interleaved(groups: Iterable[list[Detection]]) -> list[Detection]:
+    return [each for row in zip_longest(*groups) for each in row if each]

@@ -1,4 +1,4 @@
-"""How often a class's detections are right, judged from the ones that were reviewed."""
+"""How often a class's detections are right, estimated from the ones that were reviewed."""
 
 import math
 from bisect import bisect_left

@@ -12,14 +12,16 @@ import soundfile
 from filelock import FileLock, Timeout
 
 from earmark.batch.clips import as_name, clip_name
-from earmark.batch.cutting import Cut, write_wav, write_whole
+from earmark.batch.cutting import Cut, write_wav
 from earmark.batch.detections import Detection, Detections
 from earmark.batch.precision import ClassPrecision, precisions
 from earmark.batch.sources import display, in_bucket
+from earmark.disk import write_whole
 from earmark.errors import Conflict, InvalidInput
 from earmark.formats import tables
 from earmark.formats.cells import is_blank, labels_in
 from earmark.formats.export import as_text
+from earmark.model.manifest import MAX_LABEL_CHARACTERS
 
 TABLE = "metadata.csv"
 # `train` reads the first three. Columns called `start` and `end` would be times within the clip.
@@ -28,7 +30,6 @@ BACKGROUND = "background"
 CONTEXT_SECONDS = 1.5
 MIN_CLIP_SECONDS = 1
 MAX_EVENT_SECONDS = 30
-MAX_LABEL_CHARACTERS = 200
 
 Verdict = Literal["right", "wrong", "other", "skip"]
 Row = dict[str, str]

@@ -8,7 +8,8 @@ from queue import SimpleQueue
 
 from earmark.batch.results import Results, drain, spool
 from earmark.batch.sources import Failure, Found, Source
-from earmark.batch.workers import Chunks, Warnings, Workers, is_disk_full
+from earmark.batch.workers import Chunks, Warnings, Workers
+from earmark.disk import is_disk_full
 from earmark.errors import Unavailable
 
 FATAL_CODES = {"unauthorized", "forbidden", "model_not_found", "unknown_label"}

@@ -1,6 +1,5 @@
 """Doing the same work on each of many recordings, several at once."""
 
-import errno
 import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
@@ -49,7 +48,3 @@ class Workers:
     def _check_stopped(self, wait_seconds: float = 0) -> None:
         if self._stopped.wait(wait_seconds):
             raise CancelledError
-
-
-def is_disk_full(error: Exception) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

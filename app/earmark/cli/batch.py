@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
 from earmark.cli.output import note, printable
 from earmark.errors import InvalidInput
 
+Format = TypeVar("Format", bound=str)
 Jobs = Annotated[
     int | None, typer.Option(min=1, max=4096, help="Files at once. Default: one for each core.")
 ]
 
 
-def chosen_format(format: str | None, as_json: bool) -> str:
+def chosen_format(format: Format | None, as_json: bool) -> Format | Literal["json", "table"]:
     if as_json and format not in (None, "json"):
         raise InvalidInput(f"Give --json or --format {format}, not both.")
     return format or ("json" if as_json else "table")

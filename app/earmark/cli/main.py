@@ -105,7 +105,7 @@ cli.command()(serve.serve)
 
 @cli.command()
 def migrate() -> None:
-    """Create or upgrade the registry. Every command that opens it does this too."""
+    """Create or upgrade the registry. `serve`, `train`, `models` and `keys` do this too."""
     from earmark.registry.registry import Registry
     from earmark.settings import Settings
 

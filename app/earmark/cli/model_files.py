@@ -33,7 +33,7 @@ def export(
     key: ApiKey = None,
 ) -> None:
     """Write a version to one file: its bundle, or an ONNX graph."""
-    from earmark.registry.storage import write_whole
+    from earmark.disk import write_whole
 
     if not file.parent.is_dir():
         raise InvalidInput(f"There is no folder {file.parent}. Make it first.")

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import httpx
 
-from earmark.client import Listing, ask, resolve
+from earmark.client import ask, resolve
 from earmark.errors import InvalidBundle
 from earmark.model import archive
 from earmark.model.bundle import Bundle
@@ -15,21 +15,18 @@ from earmark.registry.records import (
     Change,
     Key,
     Model,
+    Models,
     NewKey,
     PromotionPlan,
     Pruning,
-    Record,
     RollbackPlan,
     ShadowReport,
     Version,
+    VersionDetails,
 )
 from earmark.registry.storage import digest_of
 
 T = TypeVar("T")
-
-
-class Details(Record):
-    manifest: Manifest
 
 
 class RemoteAdmin:
@@ -37,14 +34,14 @@ class RemoteAdmin:
         self._client = client
 
     def models(self) -> list[Model]:
-        return self._ask(Listing, "GET", "/models").models
+        return self._ask(Models, "GET", "/models").models
 
     def resolve(self, reference: str) -> Version:
         return resolve(self._client, reference)
 
     def manifest(self, version: Version) -> Manifest:
         path = f"/models/{version.name}/versions/{version.version}"
-        return self._ask(Details, "GET", path).manifest
+        return self._ask(VersionDetails, "GET", path).manifest
 
     def history(self, name: str) -> list[Change]:
         return self._ask(list[Change], "GET", f"{_admin(name)}/history")

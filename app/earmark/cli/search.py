@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from earmark.cli.batch import Jobs, chosen_format, finish, warn
+from earmark.cli.classify.options import Model
 from earmark.cli.output import Json, print_json, print_table
 from earmark.errors import InvalidInput
 
@@ -22,14 +23,13 @@ def search(
         Path, Argument(metavar="CLIP", readable=False, help="An example of the sound.")
     ],
     paths: Annotated[
-        list[Path], Argument(metavar="PATH...", readable=False, help="Files and folders to search.")
+        list[Path],
+        Argument(metavar="PATH...", readable=False, help="Files, folders or s3://BUCKET/PREFIX."),
     ],
     also: Annotated[
         list[Path] | None, Option(metavar="CLIP", help="Another example. Repeatable.")
     ] = None,
-    model: Annotated[
-        str | None, Option(metavar="REF", help="NAME, NAME@ALIAS, NAME:VERSION or a bundle's path.")
-    ] = None,
+    model: Model = None,
     top: Annotated[int, Option(min=1, max=100_000, metavar="N", help="Matches listed.")] = 20,
     format: Annotated[
         Literal["table", "json", "csv", "raven"] | None,

@@ -1,4 +1,4 @@
-"""When each sample of a live source was heard, judged by when the audio arrives."""
+"""When each sample of a live source was heard, worked out from when the audio arrives."""
 
 import time
 from collections import deque

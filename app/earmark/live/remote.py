@@ -16,21 +16,16 @@ from earmark.formats.documents import Group
 from earmark.inference.options import Options
 from earmark.inference.results import ModelId
 from earmark.live.models import Latest, Version
-from earmark.model.manifest import Manifest
-from earmark.registry import records
+from earmark.registry.records import VersionDetails
 
 TIMEOUT_SECONDS = 30
 AHEAD_SECONDS = 3  # of audio beyond a frame, which may be sent before its results are back
 TOGETHER_SECONDS = 0.02  # a frame's onsets and events follow it within this
 
 
-class _Details(records.Version):
-    manifest: Manifest
-
-
 class _RemoteSession:
     def __init__(
-        self, client: httpx.Client, version: _Details, sample_rate: int, options: Options
+        self, client: httpx.Client, version: VersionDetails, sample_rate: int, options: Options
     ) -> None:
         self._sample_rate, self._ahead = sample_rate, version.frame_seconds + AHEAD_SECONDS
         self._sent = self._scored = 0.0
@@ -104,7 +99,7 @@ def remote_versions(reference: str | None, url: str, key: str | None) -> Iterato
 
     @lru_cache(maxsize=1)
     def described(name: str, number: int, _digest: str) -> Version:
-        details = ask(client, _Details, "GET", f"/models/{name}/versions/{number}")
+        details = ask(client, VersionDetails, "GET", f"/models/{name}/versions/{number}")
         session = partial(_RemoteSession, client, details)
         return Version(ModelId(name, number), details.manifest, session)
 

@@ -18,7 +18,8 @@ from earmark.model.onnx_network import OnnxNetwork
 
 Aggregate = Literal["mean", "vote", "max"]
 Padding = Literal["zeros", "repeat", "none"]
-Label = Annotated[str, Field(min_length=1, max_length=200)]
+MAX_LABEL_CHARACTERS = 200
+Label = Annotated[str, Field(min_length=1, max_length=MAX_LABEL_CHARACTERS)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 MAX_OVERLAP = 0.9

@@ -104,6 +104,10 @@ class Version(Record):
         return hash((self.name, self.version, self.digest))
 
 
+class VersionDetails(Version):
+    manifest: Manifest
+
+
 def warnings_of(manifest: Manifest) -> tuple[str, ...]:
     found = manifest.metrics.get("warnings")
     warnings = found[:MAX_WARNINGS] if isinstance(found, list) else []
@@ -150,6 +154,11 @@ class Model(Record):
     canaries: dict[str, Canary] = Field(description="By alias")
     shadows: dict[str, Shadow] = Field({}, description="By alias")
     versions: tuple[Version, ...]
+
+
+class Models(Record):
+    default: str = Field(description="The reference used when a request names none")
+    models: list[Model]
 
 
 class Score(Record):

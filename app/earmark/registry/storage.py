@@ -3,13 +3,13 @@
 import hashlib
 import os
 import time
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from earmark.disk import UNFINISHED, write_whole
 from earmark.errors import InvalidBundle, InvalidInput, Unavailable
 from earmark.settings import Settings
 
@@ -77,12 +77,17 @@ class FolderStorage(Storage):
         self._folder = folder
 
     def _write(self, name: str, data: bytes) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        for left in self._folder.glob(".earmark-*.partial"):  # by a writer that was killed
+        for left in self._folder.glob(UNFINISHED):
             with suppress(FileNotFoundError):
                 if time.time() - left.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                     left.unlink()
         write_whole(self._folder / name, data)
+        if os.name == "posix":  # the new name must be on disk before a database refers to it
+            folder = os.open(self._folder, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
     def _read(self, name: str) -> bytes:
         return (self._folder / name).read_bytes()
@@ -111,25 +116,6 @@ def open_storage(settings: Settings) -> Storage:
     if "://" in folder:
         raise InvalidInput("EARMARK_STORAGE_URL must be a folder or s3://bucket/prefix.")
     return FolderStorage(Path(folder).expanduser().absolute())
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """The file appears complete, and on disk, or stays as it was."""
-    unfinished = path.with_name(f".earmark-{uuid.uuid4().hex}.partial")
-    try:
-        with unfinished.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-        if os.name == "posix":  # the new name must be on disk before a database refers to it
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
-    finally:
-        unfinished.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -52,6 +52,11 @@ class Runner:
     workers: int  # how many calls at once keep the device busy
     call_seconds = 0.0  # how long one frame took, when it was loaded
 
+    @property
+    def ahead(self) -> int:
+        """How many pending submissions keep every worker busy."""
+        return 2 * self.workers
+
     def score(self, spans: Sequence[Span]) -> Scores:
         raise NotImplementedError
 
@@ -68,7 +73,6 @@ class ParallelScorer:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._pool: ThreadPoolExecutor | None = None
-        self.ahead = 2 * runner.workers  # submissions that keep them all busy
 
     def submit(self, spans: Sequence[Span]) -> Pending:
         if self._pool:

@@ -38,27 +38,15 @@ def common_hop(spans: Sequence[Span], usual_hop: int) -> int:
     return int(np.gcd.reduce(np.concatenate(gaps), initial=usual_hop))
 
 
-class Packing:
-    """Spans laid end to end as one signal, each beginning on a whole step of the trunk."""
-
-    def __init__(self, spans: Sequence[Span], frame_samples: int, stride_samples: int) -> None:
-        self._pieces: list[tuple[int, Floats]] = []
-        self.samples = 0
-        starts = []
-        for span in spans:
-            offset = self.samples + -self.samples % stride_samples
-            piece = span.samples[span.starts[0] : span.starts[-1] + frame_samples]
-            self._pieces.append((offset, piece))
-            starts.append(span.starts + (offset - span.starts[0]))
-            self.samples = offset + len(piece)
-        self.first_steps: Indices = np.concatenate(starts) // stride_samples
-
-    def write(self, signal: Floats) -> Floats:
-        """Fill `signal`, with zeros wherever no span lies."""
-        end = 0
-        for offset, piece in self._pieces:
-            signal[end:offset] = 0
-            end = offset + len(piece)
-            signal[offset:end] = piece
-        signal[end:] = 0
-        return signal
+def pack(spans: Sequence[Span], frame_samples: int, stride_samples: int) -> tuple[Floats, Indices]:
+    """The spans laid end to end as one signal, each beginning on a whole step of the trunk, and
+    the step at which each frame begins."""
+    pieces: list[Floats] = []
+    starts, end = [], 0
+    for span in spans:
+        gap = -end % stride_samples
+        piece = span.samples[span.starts[0] : span.starts[-1] + frame_samples]
+        pieces += np.zeros(gap, np.float32), piece
+        starts.append(span.starts + (end + gap - span.starts[0]))
+        end += gap + len(piece)
+    return np.concatenate(pieces, dtype=np.float32), np.concatenate(starts) // stride_samples

@@ -57,8 +57,7 @@ def classify_file(
     service: Service, job: Job, file: UploadedFile, model: LoadedModel, options: Options
 ) -> Generator[Update | Summary, None, None]:
     with _WatchedRecording(service, file, model) as recording:
-        ahead = 2 * model.runner.workers
-        for item in classify(recording, model.id, model.bundle, job, options, ahead):
+        for item in classify(recording, model.id, model.bundle, job, options, model.runner.ahead):
             if isinstance(item, Summary):
                 model.audio_seconds.inc(item.audio.duration)
                 model.count(item)

@@ -94,7 +94,7 @@ def test_an_mp3_plays_from_its_last_moment_and_then_from_its_start(page):
     expect(result.get_by_role("button", name="Pause")).to_be_visible()
 
 
-def test_an_event_plays_to_its_end_from_the_list_or_its_lane(page, server):
+def test_an_event_plays_to_its_end_from_the_list_or_its_track(page, server):
     events = answer(server, audio_file(), model="odd")["events"]
     first, *_, last = sorted(events, key=lambda event: event["start"])
     result = classify(page, audio_file())

@@ -1,4 +1,4 @@
-"""How low a new value may fall, judged from few."""
+"""How low a new value may fall, estimated from a small sample."""
 
 import math
 

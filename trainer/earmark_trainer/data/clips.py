@@ -188,9 +188,9 @@ def _alternate(groups: Indices, order: Indices) -> Indices:
     """`order`, rearranged to take one from each group in turn."""
     by_group = np.argsort(groups[order], kind="stable")
     grouped = groups[order][by_group]
-    turns = np.empty(len(order), np.int64)
-    turns[by_group] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
-    return order[np.argsort(turns, kind="stable")]
+    ranks = np.empty(len(order), np.int64)
+    ranks[by_group] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
+    return order[np.argsort(ranks, kind="stable")]
 
 
 def _join(digests: Sequence[int], names: Sequence[str | None]) -> Indices:

@@ -15,7 +15,7 @@ from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import BaseModel
 
 from earmark.api import console
-from earmark.api.problems import STATUSES
+from earmark.api.problems import status_of
 from earmark.batch.detections import Detection
 from earmark.batch.review import Review, Verdict, clip_file
 from earmark.batch.sources import display
@@ -79,8 +79,7 @@ class Page:
                 raise Forbidden("Only the review's own page may ask this.")
             response = await answer(request)
         except EarmarkError as error:
-            status = next((STATUSES[kind] for kind in type(error).mro() if kind in STATUSES), 500)
-            response = JSONResponse({"detail": str(error)}, status)
+            response = JSONResponse({"detail": str(error)}, status_of(error))
         except OSError as error:
             detail = f"The dataset cannot be read or written: {error.strerror}."
             response = JSONResponse({"detail": detail}, 503)

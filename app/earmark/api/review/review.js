@@ -22,7 +22,7 @@ async function ask(path, body) {
   return response;
 }
 
-/** A key pressed meanwhile is dropped, since it would judge a sound that has not been shown. */
+/** A key pressed meanwhile is dropped, since its verdict would be on a sound not yet shown. */
 async function advance(path, body) {
   if (busy) return;
   busy = true;

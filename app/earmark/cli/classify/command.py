@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
+from earmark.cli.batch import Jobs, chosen_format
 from earmark.cli.classify import options as shared
 from earmark.cli.target import Url
 from earmark.errors import InvalidInput
@@ -50,9 +51,7 @@ def classify(
         str | None,
         Option(metavar="ZONE", help="For times in names and headers that lack one: Europe/Oslo."),
     ] = None,
-    jobs: Annotated[
-        int | None, Option(min=1, max=4096, help="Files at once. Default: one for each core.")
-    ] = None,
+    jobs: Jobs = None,
     url: Url = None,
     key: shared.Key = None,
     ray: Annotated[
@@ -66,9 +65,7 @@ def classify(
     from earmark.cli.classify.printing import classify_and_print
 
     options = shared.parse(ctx.params)
-    if as_json and format not in (None, "json"):
-        raise InvalidInput(f"Give --json or --format {format}, not both.")
-    format = format or ("json" if as_json or output else "table")
+    format = chosen_format(format or ("json" if output else None), as_json)
     if output and format == "table":
         raise InvalidInput("--output takes --format json, ndjson, csv, raven or audacity.")
     if url is not None and ray is not None:

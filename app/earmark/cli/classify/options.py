@@ -1,4 +1,4 @@
-"""The options that `classify` shares with `listen`."""
+"""The options that `classify` shares with `listen` and `search`."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated

@@ -1,6 +1,6 @@
 """A run's results on stdout, and its progress, warnings and failures on stderr."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, TextIO
@@ -8,9 +8,10 @@ from typing import Literal, TextIO
 from earmark.batch.classify import Where, classify
 from earmark.batch.documents import Classification, read_ndjson, write
 from earmark.batch.run import Run
-from earmark.batch.sources import Failure, display, find, is_folder
+from earmark.batch.sources import display, find, is_folder
+from earmark.cli.batch import warn
 from earmark.cli.classify.plain import Plain
-from earmark.cli.output import note, printable
+from earmark.cli.output import note
 from earmark.cli.progress import Screen
 from earmark.errors import InvalidInput
 from earmark.formats.export import Export
@@ -30,7 +31,7 @@ def classify_and_print(
     with ExitStack() as stack:
         found = find(paths, stack)
         if not (count := len(found.sources)):
-            _list(found.failures)
+            warn(found.failures, "Error")
             return False
         if count > 1:
             _check_many(count, format, options, output)
@@ -39,9 +40,8 @@ def classify_and_print(
         for outcome in run.outcomes(screen.advance):
             if not output:
                 screen.write(write(read_ndjson(outcome.chunks), table) if table else outcome.chunks)
-            for warning in outcome.warnings:
-                note(printable(f"Warning: {display(outcome.source.typed)}: {warning}"))
-    _list(run.failures)
+            warn((outcome.source.typed, warning) for warning in outcome.warnings)
+    warn(run.failures, "Error")
     if output or (count > 1 and (run.resumed or run.failures)):
         note(_tally(run, output))
     return not run.failures
@@ -75,11 +75,6 @@ def _check_many(count: int, format: Shown, options: Options, output: Path | None
         raise InvalidInput(
             "An Audacity label track is one recording's. Add --output FOLDER to get one each."
         )
-
-
-def _list(failures: Iterable[Failure]) -> None:
-    for typed, reason in failures:
-        note(printable(f"Error: {display(typed)}: {reason}"))
 
 
 def _tally(run: Run, output: Path | None) -> str:

@@ -17,7 +17,7 @@ from earmark.runtime.onnx.int8 import with_ranges
 from earmark.runtime.onnx.sessions import open_session
 from earmark.runtime.onnx.zero_tail import ZeroTail
 from earmark.runtime.scoring import Runner, Scores, Span
-from earmark.runtime.trunk import Packing, Trunk, common_hop, deepest_trunk
+from earmark.runtime.trunk import Trunk, common_hop, deepest_trunk, pack
 
 Sessions = Callable[[Trunk], onnxruntime.InferenceSession]
 
@@ -53,9 +53,8 @@ class CpuRunner(Runner):
         trunk = self._trunk(common_hop(spans, self._hop_samples))
         if not trunk.depth:
             return self._score_frames(np.stack(list(frames)))
-        packing = Packing(spans, size, trunk.stride_samples)
-        signal = packing.write(np.empty(packing.samples, np.float32))
-        inputs = {"audio": signal[None, None, None], "first_steps": packing.first_steps}
+        signal, first_steps = pack(spans, size, trunk.stride_samples)
+        inputs = {"audio": signal[None, None, None], "first_steps": first_steps}
         return Scores(*self._session(trunk).run(None, inputs))
 
 

@@ -3,16 +3,16 @@
 import functools
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 
+from earmark.arrays import Floats, Indices
 from earmark.errors import Unavailable
 from earmark.model.bundle import Bundle
 from earmark.runtime.folding import fold, steps_of
 from earmark.runtime.scoring import Runner, Scores, Span
 from earmark.runtime.splitting import halve, score_in_parts
 from earmark.runtime.torch.graph import SharedNetwork
-from earmark.runtime.trunk import Packing, Trunk, common_hop, deepest_trunk
+from earmark.runtime.trunk import Trunk, common_hop, deepest_trunk, pack
 
 
 class TorchRunner(Runner):
@@ -34,20 +34,19 @@ class TorchRunner(Runner):
 
     def _score_or_halve(self, spans: Sequence[Span]) -> Scores:
         trunk = self._trunk(common_hop(spans, self._hop_samples))
-        packing = Packing(spans, self._network.frame_samples, trunk.stride_samples)
+        signal, first_steps = pack(spans, self._network.frame_samples, trunk.stride_samples)
         try:
-            return self._run(packing, trunk)
+            return self._run(signal, first_steps, trunk)
         except torch.OutOfMemoryError:
-            if len(packing.first_steps) == 1:
+            if len(first_steps) == 1:
                 raise Unavailable("The GPU has no memory left for even one frame.") from None
         # Outside the handler, whose traceback would hold on to the failed batch's memory.
         return Scores.join([self._score_or_halve(half) for half in halve(spans)])
 
     @torch.inference_mode()
-    def _run(self, packing: Packing, trunk: Trunk) -> Scores:
+    def _run(self, signal: Floats, first_steps: Indices, trunk: Trunk) -> Scores:
         if trunk not in self._modules:
             module = SharedNetwork(self._network, self._steps, trunk)
             self._modules[trunk] = module.to(self.device).eval()
-        signal = packing.write(np.empty(packing.samples, np.float32))
-        inputs = (torch.as_tensor(x, device=self.device) for x in (signal, packing.first_steps))
+        inputs = (torch.as_tensor(x, device=self.device) for x in (signal, first_steps))
         return Scores(*(output.cpu().numpy() for output in self._modules[trunk](*inputs)))

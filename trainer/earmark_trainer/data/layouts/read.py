@@ -15,6 +15,7 @@ from earmark.formats.finder import Finder, fold_case
 from earmark.formats.labels import Row
 from earmark.formats.read import read_labels
 from earmark.formats.tables import NotLabels
+from earmark.model.manifest import MAX_LABEL_CHARACTERS
 from earmark_trainer.data.layouts.dataset import Dataset, Entry, is_background, label_key
 from earmark_trainer.data.layouts.files import as_text, part_mentioned
 from earmark_trainer.data.layouts.folders import read_folders
@@ -24,7 +25,6 @@ from earmark_trainer.data.layouts.tables import Labelled, joined_entry, read_tab
 PROSE = ("readme", "license", "licence")  # which may well quote a table's header
 MEANT_AS_LABELS = re.compile(r"^meta(data)?\.|label|annotation|selection|esc50|urbansound8k")
 MAX_CLASSES = 10_000
-MAX_LABEL_CHARACTERS = 200
 
 
 def read_datasets(paths: Sequence[Path]) -> Dataset:
