@@ -1,7 +1,4 @@
-"""Cross-validated accuracy of `compact` when the test clips are quieter, narrower or shorter.
-
-It trains the same folds as `benchmarks.accuracy compact=DATASET`, or finds them finished.
-"""
+"""Cross-validated accuracy of the starter's recipe on quieter, narrower or shorter test clips."""
 
 import argparse
 from collections.abc import Callable
@@ -9,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import soxr
+from scipy.signal import butter, sosfilt
 
 from benchmarks.pretrained import print_table
 from earmark.arrays import Floats
@@ -16,6 +14,7 @@ from earmark.networks.compact import SAMPLE_RATE
 from earmark.runtime.runners import resolve_device
 from earmark.settings import Settings
 from earmark_trainer.data.cache import FULL_SCALE
+from earmark_trainer.fitting.recipe import load_recipe
 from earmark_trainer.progress import Watcher
 from earmark_trainer.train import Job, Run
 
@@ -28,6 +27,15 @@ def narrower(samples: Floats) -> Floats:
     return np.asarray(soxr.resample(soxr.resample(samples, SAMPLE_RATE, 8000), 8000, SAMPLE_RATE))
 
 
+def muffled(samples: Floats) -> Floats:
+    return np.asarray(sosfilt(butter(2, 4000, fs=SAMPLE_RATE, output="sos"), samples), np.float32)
+
+
+def by_telephone(samples: Floats) -> Floats:
+    band = butter(4, [300, 3400], "bandpass", fs=SAMPLE_RATE, output="sos")
+    return narrower(np.asarray(sosfilt(band, samples), np.float32))
+
+
 def shorter(samples: Floats) -> Floats:
     length = SAMPLE_RATE // 2
     start = max(0, min(int(np.abs(samples).argmax()) - length // 4, len(samples) - length))
@@ -38,6 +46,8 @@ CHANGES: dict[str, Callable[[Floats], Floats]] = {
     "As recorded": np.asarray,
     "30 dB quieter, in 16 bits": quieter,
     "Sampled at 8 kHz": narrower,
+    "Muffled above 4 kHz": muffled,
+    "Through a telephone, 300 to 3,400 Hz": by_telephone,
     "Half a second around the peak": shorter,
 }
 
@@ -47,7 +57,8 @@ def main() -> None:
     parser.add_argument("dataset", type=Path)
     dataset, settings = parser.parse_args().dataset, Settings()
     cache, device = settings.home.expanduser() / "cache", resolve_device(settings.device)
-    run = Run(Job([dataset], cache, cross_validate=True, device=device), Watcher())
+    job = Job([dataset], cache, recipe=load_recipe("starter"), cross_validate=True, device=device)
+    run = Run(job, Watcher())
     truth, tops, labels = [], [], []
     for split in run.plan.tested:
         model, clips = run.model(split), run.clips.subset(split.test)

@@ -21,7 +21,10 @@ from earmark_trainer.fitting.recipe import Augmentation
 BACKGROUNDS = 256
 BACKGROUND_SNR_DB = 0, 25  # over the whole frame
 EQUALISER_KNOTS = 6
-LOW_PASS_BANDS = 0.68, 0.92  # shares of the mel bands that are kept; a telephone keeps 0.75
+# Where a poor microphone's range ends, as shares of the mel bands. A telephone has 0.14 to 0.75.
+HIGH_PASS_BANDS, LOW_PASS_BANDS = (-0.2, 0.2), (0.56, 0.92)
+ROLL_OFF_DB = 0.5, 5  # for each band beyond that
+STEEP_SHARE = 0.5  # of those frames, in which nothing is left above, as after resampling
 
 
 class Augmenter:
@@ -87,8 +90,7 @@ class Augmenter:
         x = x * _amplitude(curve[:, None, :, None]) ** power
         own, other, targets = self._mix(x ** (2 / power), targets)
         x = own**power * x + other**power * x.roll(1, 0)
-        narrow = _uniform(x, 0, 1) < limits.low_pass
-        x = x * ~(narrow & (bands > len(bands) * _uniform(x, *LOW_PASS_BANDS)))
+        x = torch.where(_uniform(x, 0, 1) < limits.low_pass, x * _narrow_band(x) ** power, x)
         gain_db = limits.gain_db * _uniform(x, -1, 1) - limits.quieter_db * _uniform(x, 0, 1)
         x = (x * _amplitude(gain_db) ** power + floor).log()
         if limits.mask:
@@ -123,6 +125,15 @@ class Augmenter:
             # Beside a sound that is no class, a class is fully present until it is the quieter.
             targets = (torch.lerp(targets.roll(1, 0), targets, share) * (2 - both)).clamp(max=1)
         return ratio / norm, (1 - ratio) / norm * level / level.roll(1, 0), targets
+
+
+def _narrow_band(x: Tensor) -> Tensor:
+    """Each band's amplitude through a poor microphone, which differs for each frame."""
+    bands = torch.arange(x.shape[2], device=x.device)[:, None]
+    below = (len(bands) * _uniform(x, *HIGH_PASS_BANDS) - bands).clamp(min=0)
+    above = (bands - len(bands) * _uniform(x, *LOW_PASS_BANDS)).clamp(min=0)
+    is_cut = (_uniform(x, 0, 1) < STEEP_SHARE) & (above > 0)
+    return _amplitude(-_uniform(x, *ROLL_OFF_DB) * (below + above)) * ~is_cut
 
 
 def _uniform(x: Tensor, low: float, high: float) -> Tensor:

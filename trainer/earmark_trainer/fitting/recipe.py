@@ -27,7 +27,7 @@ class Augmentation(Frozen):
     gain_db: float = Field(6, ge=0, le=40)
     quieter_db: float = Field(30, ge=0, le=80)
     mask: float = Field(0.15, ge=0, le=0.5)  # share of the bands, and of the steps
-    low_pass: float = Field(0.3, ge=0, le=1)  # share of the frames that lose their top bands
+    low_pass: float = Field(0.55, ge=0, le=1)  # share of the frames with a poor microphone's range
     mix: float = Field(0.8, ge=0, le=1)  # share of the frames that get a second sound
     background: float = Field(0.4, ge=0, le=1)  # share of the frames that get a background
     others: float = Field(0.33, ge=0, le=2)  # frames of other sounds for each frame of the dataset
