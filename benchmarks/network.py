@@ -11,6 +11,7 @@ from benchmarks import NETWORKS
 from benchmarks.bundles import make_bundle, noise
 from earmark.model.layers import Shape, walk
 from earmark.model.manifest import Manifest
+from earmark.quantization import Sound, quantize
 from earmark.runtime.onnx.builder import Graph
 from earmark.runtime.onnx.runner import CpuRunner
 from earmark.runtime.scoring import Span
@@ -43,8 +44,8 @@ def shared_multiply_adds(manifest: Manifest, span: Span) -> int:
 def main() -> None:
     limit = limit_multiply_adds_per_second()
     print(f"Limit: {limit / 1e9:.0f} G multiply-adds a second. For each second of audio:\n")
-    print("| Network | M multiply-adds | With the trunk shared | At the limit, ms | Measured, ms |")
-    print("|---|--:|--:|--:|--:|")
+    print("| Network | M multiply-adds | Trunk shared | At the limit, ms | float32 | int8 |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name in NETWORKS:
         bundle = make_bundle(name)
         network, seconds = bundle.manifest.table, 10
@@ -53,9 +54,11 @@ def main() -> None:
         span = Span(noise(samples), starts)
         plain = len(starts) * network.multiply_adds / seconds
         shared = shared_multiply_adds(bundle.manifest, span) / seconds
-        measured = best_seconds(functools.partial(CpuRunner(bundle).score, [span])) / seconds
-        figures = f"{plain / 1e6:,.0f} | {shared / 1e6:,.0f} | {1000 * shared / limit:.2f}"
-        print(f"| `{name}` | {figures} | {1000 * measured:.2f} |")
+        int8 = quantize(bundle, [Sound(span.samples)]).manifest.int8
+        runners = CpuRunner(bundle), CpuRunner(bundle, int8)
+        times = [best_seconds(functools.partial(each.score, [span])) / seconds for each in runners]
+        figures = " | ".join(f"{1000 * each:.2f}" for each in (shared / limit, *times))
+        print(f"| `{name}` | {plain / 1e6:,.0f} | {shared / 1e6:,.0f} | {figures} |")
 
 
 if __name__ == "__main__":
