@@ -24,17 +24,17 @@ def bundle(tmp_path_factory):
 
 
 def test_it_answers_files_and_streams(server, bundle):
-    publish(server, "tones", bundle)
+    publish(server, "graph", bundle)
     audio = sound(3, RATE)
-    result = server.client.post("/classify?model=tones", content=written(audio, rate=RATE)).json()
+    result = server.client.post("/classify?model=graph", content=written(audio, rate=RATE)).json()
     expected = loaded(bundle).classify(audio, RATE).probabilities
     assert result["probabilities"] == pytest.approx(expected, abs=1e-3)
-    with stream(server, f"sample_rate={RATE}&model=tones") as socket:
+    with stream(server, f"sample_rate={RATE}&model=graph") as socket:
         socket.send(pcm(audio))
         assert finish(socket)[-1]["probabilities"] == pytest.approx(expected, abs=1e-3)
     status = server.client.get("/status").json()
-    tones = {"name": "tones", "version": 1, "device": "cpu", "precision": "float32"}
-    assert tones in status["loaded"]
+    placed = {"name": "graph", "version": 1, "device": "cpu", "precision": "float32"}
+    assert placed in status["loaded"]
 
 
 @pytest.mark.parametrize(

@@ -56,13 +56,13 @@ def imported(folder, model=None, labels=LABELS, **flags):
 
 
 def loaded(bundle):
-    """As a server would have it, after storage."""
+    """As a server would have it in float32, after storage."""
     from earmark import Model
     from earmark.model import archive
     from earmark.runtime.runners import load_runner
 
     bundle = archive.unpack(archive.pack(bundle))
-    return Model(bundle, load_runner(bundle, "cpu"))
+    return Model(bundle, load_runner(bundle, "cpu", "float32"))
 
 
 def listed(result, labels):
