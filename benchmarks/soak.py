@@ -27,6 +27,7 @@ import soundfile
 
 from benchmarks.greedy import hold_loads
 from benchmarks.server import Server, eventually, serve
+from earmark.api.middleware import LINGER_SECONDS
 from earmark.api.server import allow_more_descriptors
 from earmark.cores import usable_cores
 from earmark.importers.yamnet import import_yamnet
@@ -136,7 +137,7 @@ class Soak:
 def held(server: Server) -> dict[str, int]:
     """Once it is idle."""
     eventually(lambda: not server.metric("earmark_in_flight"))
-    time.sleep(4)  # refused connections linger
+    time.sleep(LINGER_SECONDS + 1)  # for refused connections
     return {
         "Threads": sum(each.num_threads() for each in server.processes()),
         "Descriptors": sum(each.num_fds() for each in server.processes()),

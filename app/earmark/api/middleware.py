@@ -23,7 +23,7 @@ REQUEST_ID = re.compile(rb"[\w.=:-]{1,128}")
 # Only FastAPI's routes name themselves.
 PLAIN_ROUTES = {"/classify", "/embed", "/huggingface", "/stream"}
 QUIET_ROUTES = {"/healthz", "/readyz", "/metrics"}  # logged only when they fail
-LINGER_SECONDS = 3
+LINGER_SECONDS = 10
 
 
 class RequestMiddleware:

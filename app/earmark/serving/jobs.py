@@ -14,7 +14,7 @@ Chunks = Generator[bytes, None, None]  # an empty chunk marks a place to pause
 
 SLICE_SECONDS = 0.02  # of CPU time
 SLICE_BYTES = 1 << 19
-OPEN_RECORDINGS = 40  # of one client at once; each holds several megabytes of buffers
+OPEN_RECORDINGS = 24  # of one client at once; each holds several megabytes of buffers
 
 
 class _Scoring:
