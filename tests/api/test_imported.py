@@ -54,7 +54,7 @@ def test_an_uploaded_bundle_is_checked_as_an_import_is(server, bundle, model, me
 
 def test_embed_gives_a_vector_for_each_frame(server):
     data = written(np.concatenate([sound(40), 0 * sound(5)]))
-    expected = loaded(archive.read_folder(STARTER)).embed(data, overlap=0.25)
+    expected = loaded(archive.read_folder(STARTER), "auto").embed(data, overlap=0.25)
     as_json, as_npy = (
         server.client.post(f"/embed?overlap=0.25&format={name}", content=data).raise_for_status()
         for name in ("json", "NPY")

@@ -20,6 +20,8 @@ def test_a_shadow_changes_no_answer_and_reports_where_it_differs(server):
     classify(clips[0], "model=followed:1")  # which is no request of the alias's
     classify(written(np.zeros(RATE, np.float32), rate=RATE))
     assert list(map(classify, clips)) == before
+    # Clips that still waited would leave no room for the stream's.
+    eventually(lambda: server.metric("earmark_shadow_clips_total", model="followed") == 7)
     with stream(server, f"sample_rate={RATE}&model=followed&frames=false") as socket:
         socket.send(pcm(tone(5, 35 * RATE) / 2))
         assert finish(socket)[-1]["model"]["version"] == 1

@@ -55,14 +55,14 @@ def imported(folder, model=None, labels=LABELS, **flags):
     return import_onnx(folder / "model.onnx", Flags(**usual | flags))
 
 
-def loaded(bundle):
-    """As a server would have it in float32, after storage."""
+def loaded(bundle, precision="float32"):
+    """As a server would have it, after storage."""
     from earmark import Model
     from earmark.model import archive
     from earmark.runtime.runners import load_runner
 
     bundle = archive.unpack(archive.pack(bundle))
-    return Model(bundle, load_runner(bundle, "cpu", "float32"))
+    return Model(bundle, load_runner(bundle, "cpu", precision))
 
 
 def listed(result, labels):
